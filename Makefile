@@ -1,0 +1,56 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+WORKERS ?= 4
+BIN = $(VENV)/bin
+PIP = -m pip install --quiet --disable-pip-version-check
+
+# mysqlclient needs a compiler and MariaDB's headers, so it is installed only for those who use it.
+DRIVER = $(if $(filter mysql%,$(firstword $(subst :, ,$(value DATABASE_URL)))),$(VENV)/.mysql)
+
+.PHONY: help test lint demo bench
+
+help:
+	@echo 'make demo   a live-scores site on SQLite; FEED=<file or URL> replays an openfootball season'
+	@echo 'make test   the tests, on SQLite or on the server that DATABASE_URL names; ARGS="..." goes to pytest'
+	@echo 'make lint   style, types, import layers and missing migrations'
+	@echo 'make bench  Paceline beside its peers; ONLY="pulls noop", PEERS="all", ROUNDS=1, SET="n=100"'
+
+test: $(VENV)/.dev $(DRIVER)
+	$(BIN)/python -m pytest --numprocesses=$(WORKERS) -ra $(ARGS)
+
+lint: $(VENV)/.dev $(DRIVER)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m django makemigrations --check --dry-run --settings=tests.settings
+	$(BIN)/python testproject/manage.py makemigrations --check --dry-run
+
+# The demo reads FEED from the environment, unexpanded, so that any file name or URL arrives as it was typed.
+demo: override export FEED := $(value FEED)
+demo: $(VENV)/.project
+	@exec $(BIN)/python -m testproject.demo
+
+bench: .venv-bench/.installed
+	@.venv-bench/bin/python -m benchmarks $(ONLY) $(addprefix --peer=,$(PEERS)) $(addprefix --rounds=,$(ROUNDS)) \
+		$(addprefix --set=,$(SET))
+
+$(VENV)/.project: pyproject.toml
+	@echo 'Installing Paceline into $(VENV)'
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/python $(PIP) --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.project requirements-dev.txt
+	$(BIN)/python $(PIP) --editable '.[api,curl,metrics]' --requirement requirements-dev.txt
+	@touch $@
+
+$(VENV)/.mysql: | $(VENV)/.dev
+	$(BIN)/python $(PIP) mysqlclient
+	@touch $@
+
+.venv-bench/.installed: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python $(PIP) --editable '.[curl]' --requirement benchmarks/requirements.txt
+	@touch $@
