@@ -1,0 +1,105 @@
+"""The handler that writes each line in one piece."""
+
+import logging
+import os
+import stat
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any
+
+from .formatters import JsonFormatter
+from .masking import MASK
+from .pipes import SharedPipe, write_all
+from .records import mask_extras
+
+_Write = Callable[[bytes], object]
+_MASK = MASK.encode()
+
+
+class _Turn:
+    """This process's turn at writing. It is one for all handlers, as a process's lock on a pipe is."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.RLock()
+        self.taken = False
+        self.waiting: deque[tuple[_Write, bytes]] = deque()
+
+
+_turn = _Turn()
+os.register_at_fork(after_in_child=_turn.reset)
+
+
+class LineHandler(logging.Handler):
+    """Write lines, unbuffered, to a stream: by default, whatever `sys.stderr` is at the time."""
+
+    def __init__(self, stream: IO[Any] | None = None) -> None:
+        super().__init__()
+        self.stream = stream
+        self._open(stream or sys.stderr)  # Now, so that forked children share what a pipe's writers must share.
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        # The base class would format under its lock, and take it in a way that a signal's exception can leak.
+        passed = self.filter(record) if self.filters else True
+        if passed:
+            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
+        return bool(passed)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            if isinstance(self.formatter, JsonFormatter):
+                line = self.formatter.render_record(record)
+            else:
+                line = f"{self.format(record)}\n".encode(errors="backslashreplace")
+            self.write(line)
+            if _MASK in line:
+                mask_extras(record)
+        except Exception:
+            with suppress(Exception):
+                self.handleError(record)
+
+    def write(self, line: bytes) -> None:
+        """Write a finished line."""
+        turn = _turn
+        with turn.lock:
+            if self.stream is not self._opened and (self.stream or sys.stderr) is not self._opened:
+                self._open(self.stream or sys.stderr)
+            if turn.taken:  # A signal handler is logging in the middle of this thread's write.
+                turn.waiting.append((self._write, line))
+                return
+            try:
+                turn.taken = True
+                self._write(line)
+                while turn.waiting:
+                    write, line = turn.waiting.popleft()
+                    write(line)
+            finally:
+                turn.taken = False
+
+    def _open(self, stream: IO[Any]) -> None:
+        self._write: _Write
+        try:
+            descriptor = stream.fileno()
+            mode = os.fstat(descriptor).st_mode
+        except (AttributeError, OSError, ValueError):
+            self._write = partial(_write_text, stream)
+        else:
+            shared = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+            self._write = SharedPipe(descriptor).write if shared else partial(_write_file, stream)
+        self._opened = stream
+
+
+def _write_file(stream: IO[Any], line: bytes) -> None:
+    # Asked each time: once the stream is closed, its number may belong to some other file.
+    write_all(stream.fileno(), line)
+
+
+def _write_text(stream: IO[Any], line: bytes) -> None:
+    stream.write(line.decode())
+    stream.flush()
