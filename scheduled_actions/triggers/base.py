@@ -93,6 +93,9 @@ class BaseTrigger(ABC):
         end = self.end_at or LATEST
         if next_at > end or (self.times and fired >= self.times):
             return Due([], 0, None)
+        if self.start_at and next_at < self.start_at:
+            first = self._next(next_at)
+            return self.due(first, now, fired) if first else Due([], 0, None)
         if next_at > now:
             return Due([], 0, next_at)
 

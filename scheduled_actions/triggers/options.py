@@ -1,6 +1,8 @@
 """The options that every trigger takes, and the checks of their values."""
 
+import re
 import reprlib
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 from typing import TypedDict
@@ -11,6 +13,9 @@ from ..durations import Duration
 # Far enough from the ends of `datetime` that no zone or interval overflows it.
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+# ZoneInfo uses a name as a path and as a module, so it is given only what looks like one.
+_ZONE_NAME = re.compile(r"[A-Z][A-Za-z0-9/+-]{0,30}(?:_[A-Za-z]{1,20}){0,3}")
 
 
 class Options(TypedDict, total=False):
@@ -48,12 +53,12 @@ def to_zone(value: tzinfo | str) -> ZoneInfo:
     name = "UTC" if value is UTC else value.key if isinstance(value, ZoneInfo) else value
     if not isinstance(name, str):
         raise ValueError(f"timezone: expected a name such as Europe/Berlin, or a ZoneInfo, not {type(value).__name__}")
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError, ImportError, TypeError, RecursionError):  # The name is used as a path.
-        if spelling := _zone_names().get(name.strip().lower()):
-            return ZoneInfo(spelling)
-        raise ValueError(f"timezone: {reprlib.repr(name)} is not a known zone, such as Europe/Berlin") from None
+    if _ZONE_NAME.fullmatch(name):
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(name)
+    if spelling := _zone_names().get(name.strip().lower()):
+        return ZoneInfo(spelling)
+    raise ValueError(f"timezone: {reprlib.repr(name)} is not a known zone, such as Europe/Berlin")
 
 
 @cache

@@ -18,7 +18,7 @@ _SHORTHANDS = {
 }
 _MONTH_DAY = re.compile(r"(?P<day>[0-9]+)W|L(?:-(?P<back>[0-9]+))?W?")
 _NTH_WEEKDAY = re.compile(r"(?P<weekday>\w+)(?:L|#(?P<nth>[1-5]))")
-_NUMBERED_WEEKDAY = re.compile(r"(?:^|[,-])[0-9]|\*/|^/|^L$")
+_NUMBERED_WEEKDAY = re.compile(r"(?:^|[,(-])[0-9]|\*/|^/|^L$")
 
 
 class Pattern(NamedTuple):

@@ -20,11 +20,11 @@ def pattern_in_words(pattern: Pattern) -> str:
     month, year = _shorten(days.months, MONTH), _shorten(days.years, YEAR) if days.years else "*"
     if days.either and "*" in (day, weekday):
         day = weekday = "*"
-    if days.either or "*" in (day, weekday):
+    if "*" in (day, weekday) or (days.either and not isinstance(days.of_week, str)):
         return _describe(*time, day, month, weekday, year)
-    # Given both day fields, the library would say that either is enough.
-    only = _describe("0", "*", "*", "*", "*", weekday, "*").removeprefix("Every minute")
-    return _describe(*time, day, month, "*", year) + only
+    # Given both day fields, the library says "or" for plain weekdays, and nothing for "the last Friday".
+    weekdays = _describe("0", "*", "*", "*", "*", weekday, "*").removeprefix("Every minute, ").removeprefix("only ")
+    return f"{_describe(*time, day, month, '*', year)}, {'or' if days.either else 'but only'} {weekdays}"
 
 
 def _describe(*fields: str) -> str:
@@ -46,6 +46,8 @@ def _shorten(values: tuple[int, ...], field: Field) -> str:
         step, remainder = divmod(field.high + 1, len(values))
         if not remainder and values == tuple(range(values[0], field.high + 1, step)) and (not values[0] or step < 10):
             return f"{values[0] or '*'}/{step}"
+    if field is YEAR and len(values) > 3 and values == tuple(range(values[0], values[-1] + 1, values[1] - values[0])):
+        return f"{values[0]}-{values[-1]}/{values[1] - values[0]}".removesuffix("/1")
     items = []
     for _, group in groupby(enumerate(values), key=lambda pair: pair[1] - pair[0]):
         run = [str(value) for _, value in group]
