@@ -1,0 +1,53 @@
+"""Which headers a request carries to which origin."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from urllib.parse import unquote_to_bytes
+
+from pulling.errors import Unsendable
+
+DEFAULT_HEADERS = {"User-Agent": "Paceline", "Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
+
+# Any other header may be a secret, whatever its name.
+_HARMLESS = frozenset(
+    {"accept", "accept-encoding", "accept-language", "cache-control", "content-encoding", "content-type"}
+    | {"if-modified-since", "if-none-match", "range", "user-agent"}
+)
+_FRAMING = ("content-length", "transfer-encoding", "expect")
+_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_VALUE = re.compile(r"[\t\x20-\x7e\x80-\xff]*")
+
+
+def merge(*layers: Mapping[str, str] | None) -> dict[str, str]:
+    """Lay headers over the defaults; of two with one name, in any case, the later wins."""
+    fields = {name.lower(): (name, value) for name, value in DEFAULT_HEADERS.items()}
+    for layer in filter(None, layers):
+        for name, value in layer.items():
+            value = str(value).strip(" \t\r\n")  # A key read from a file ends in a newline.
+            if not _NAME.fullmatch(name):
+                raise Unsendable("a header's name holds a character that HTTP forbids")
+            if not _VALUE.fullmatch(value):
+                raise Unsendable(f"the header {name} holds a character that HTTP forbids")
+            fields[name.lower()] = name, value
+    for name in _FRAMING:
+        fields.pop(name, None)
+    # Headers copied from a browser ask for codings that could not be decompressed here.
+    if fields["accept-encoding"][1].lower() not in ("identity", "gzip", "deflate"):
+        fields["accept-encoding"] = "Accept-Encoding", DEFAULT_HEADERS["Accept-Encoding"]
+    return dict(fields.values())
+
+
+def harmless(headers: Mapping[str, str]) -> dict[str, str]:
+    """Keep the headers that may follow a redirect to another origin."""
+    return {name: value for name, value in headers.items() if name.lower() in _HARMLESS}
+
+
+def bodiless(headers: Mapping[str, str]) -> dict[str, str]:
+    """Drop the headers that describe a body."""
+    return {name: value for name, value in headers.items() if not name.lower().startswith("content-")}
+
+
+def basic_auth(userinfo: str) -> str:
+    user, _, password = userinfo.partition(":")
+    return "Basic " + b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
