@@ -1,0 +1,1 @@
+"""Paceline beside its peers. See README.md."""

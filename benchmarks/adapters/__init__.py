@@ -1,0 +1,1 @@
+"""One module for each tool, which runs the code of `benchmarks.jobs`."""

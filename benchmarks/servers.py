@@ -1,0 +1,77 @@
+"""The throwaway servers of a benchmark, all on 127.0.0.1."""
+
+import contextlib
+import json
+from pathlib import Path
+
+from tests.support.databases import PostgreSQL
+from tests.support.servers import Server, find_program, free_port
+
+ECHO_MODULE = Path("/usr/lib/nginx/modules/ngx_http_echo_module.so")
+NGINX = """
+{load_echo}
+daemon off;
+pid nginx.pid;
+events {{ worker_connections 8192; }}
+http {{
+    log_format arrival '$msec $request_uri';
+    access_log off;
+    keepalive_requests 10000000;
+    open_file_cache max=10;
+    default_type application/json;
+    client_body_temp_path spool; proxy_temp_path spool; fastcgi_temp_path spool;
+    uwsgi_temp_path spool; scgi_temp_path spool;
+    server {{
+        listen {server.host}:{server.port} backlog=4096;
+        root {server.directory};
+        location / {{ return 404; }}
+        location /matches/ {{ try_files /feed.json =404; }}
+        location /logged/ {{ access_log requests.log arrival; try_files /feed.json =404; }}
+        location /slow/ {{ access_log requests.log arrival; {answer_slowly} }}
+        location = /status {{ stub_status; }}
+    }}
+}}
+"""
+
+
+class Redis(Server):
+    def command(self):
+        return [
+            find_program("redis-server", "redis-server"),
+            "--bind",
+            self.host,
+            "--port",
+            str(self.port),
+            "--save",
+            "",
+        ]
+
+
+class Nginx(Server):
+    """Serves 2 KB of JSON: /matches/ at once, /logged/ with a line in requests.log, /slow/ likewise after 200 ms."""
+
+    def prepare(self):
+        events = [{"id": i, "minute": 3 * i, "team": "Home", "kind": "shot", "score": [1, 0]} for i in range(27)]
+        feed = json.dumps({"events": events})
+        self.write("feed.json", feed)
+        load_echo, answer_slowly = "", "return 501;"
+        if ECHO_MODULE.exists():
+            load_echo, answer_slowly = f"load_module {ECHO_MODULE};", f"echo_sleep 0.2; echo '{feed}';"
+        self.write("nginx.conf", NGINX.format(server=self, load_echo=load_echo, answer_slowly=answer_slowly))
+
+    def command(self):
+        return [find_program("nginx", "nginx"), "-p", self.directory, "-c", "nginx.conf", "-e", "stderr"]
+
+
+@contextlib.contextmanager
+def started():
+    """Yield what a run needs to know of the servers."""
+    with PostgreSQL(durable=True, shared_buffers="512MB") as postgresql, Redis() as redis, Nginx() as nginx:
+        yield {
+            "postgresql": postgresql.url,
+            "postgresql_log": str(postgresql.directory / "log"),
+            "redis": f"redis://{redis.host}:{redis.port}/0",
+            "nginx": f"http://{nginx.host}:{nginx.port}",
+            "nginx_log": str(nginx.directory / "requests.log"),
+            "spare_port": free_port(),
+        }

@@ -1,0 +1,1 @@
+"""The Django app of the benchmarks: a site's own tables, and the code that Paceline discovers."""

@@ -1,0 +1,7 @@
+from benchmarks import jobs
+from scheduled_actions import Action
+
+
+class Noop(Action):
+    def execute(self, context):
+        return jobs.noop(context.parameters["number"])

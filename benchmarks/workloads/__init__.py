@@ -1,0 +1,24 @@
+"""The workloads. Each takes an adapter and a size, checks that the work was done, and returns its figures."""
+
+from benchmarks.workloads.alone import idle, limited, overtaking, steady
+from benchmarks.workloads.logs import logging, silent
+from benchmarks.workloads.measuring import wipe
+from benchmarks.workloads.queues import cron, enqueue, latency, noop, pulls, updates
+from benchmarks.workloads.units import workflows
+
+__all__ = [
+    "cron",
+    "enqueue",
+    "idle",
+    "latency",
+    "limited",
+    "logging",
+    "noop",
+    "overtaking",
+    "pulls",
+    "silent",
+    "steady",
+    "updates",
+    "wipe",
+    "workflows",
+]
