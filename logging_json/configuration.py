@@ -11,8 +11,8 @@ from . import fields as placing
 from .formatters import ConsoleFormatter, JsonFormatter
 from .handler import LineHandler
 from .logger import Logger, add_setter
-from .records import MaskingFactory
-from .values import Limits
+from .records import mask_all_records
+from .values import SHORTEST_CUT, Limits
 
 # ECS's field sets, and what our envelope or a shipper adds. Text under one of these gets a line rejected.
 _TAKEN = re.compile(
@@ -45,9 +45,8 @@ def config(
         raise ValueError(f"format must be 'json' or 'console', not {format!r}")
     if not (stream is None or hasattr(stream, "write") or str(stream).startswith("ext://")):
         raise ValueError(f"stream must be an open file or a name such as 'ext://sys.stdout', not {stream!r}")
-    for name, value, least in (("max_value_bytes", max_value_bytes, 128), ("max_line_bytes", max_line_bytes, 8192)):
-        if not isinstance(value, int) or value < least:
-            raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
+    _check_size("max_value_bytes", max_value_bytes, SHORTEST_CUT)
+    _check_size("max_line_bytes", max_line_bytes, 16_384)
     root_level = _level("level", level)
     loggers: dict[str, dict[str, Any]] = {
         # Django's DEBUG lines hold SQL with its parameters, which cannot be masked.
@@ -86,6 +85,11 @@ def config(
     }
 
 
+def _check_size(option: str, size: int, least: int) -> None:
+    if not isinstance(size, int) or size < least:
+        raise ValueError(f"{option} must be an integer of at least {least}, not {size!r}")
+
+
 def _level(option: str, level: int | str) -> int:
     text = str(level).strip().upper()
     number = int(text) if text.isdecimal() else logging.getLevelNamesMapping().get(text)
@@ -115,8 +119,7 @@ def _start(stream: IO[Any] | None, max_value_bytes: int, max_line_bytes: int) ->
     from .structlog_bridge import configure_structlog  # Slow to import.
 
     Limits.value, Limits.line = max_value_bytes, max_line_bytes
-    if not isinstance(factory := logging.getLogRecordFactory(), MaskingFactory):
-        logging.setLogRecordFactory(MaskingFactory(factory))
+    mask_all_records()
     logging.captureWarnings(True)
     configure_structlog()
     return LineHandler(stream)

@@ -14,14 +14,17 @@ __all__ = ["dump_context", "job_context", "log_context"]
 
 MOST_DUMPED_BYTES = 4096
 _PREFIX = "structlog_"
-_NO_VARIABLES: dict[str, ContextVar[Any]] = {}
+# structlog's public way copies and scans the whole context, which would cost more than the rest of a line.
+# This is its own table of variables, once it has been imported. One that holds Ellipsis is unbound.
+_variables: dict[str, ContextVar[Any]] | None = None
 _current: ContextVar[Fields] = ContextVar("logging_json", default=EMPTY)
 
 
 def _structlog_variables() -> dict[str, ContextVar[Any]]:
-    # structlog's public way copies and scans the whole context, which would cost more than the rest of a line.
-    # A variable that holds Ellipsis is unbound.
-    return getattr(sys.modules.get("structlog.contextvars"), "_CONTEXT_VARS", _NO_VARIABLES)
+    global _variables
+    if _variables is None:
+        _variables = getattr(sys.modules.get("structlog.contextvars"), "_CONTEXT_VARS", None)
+    return _variables or {}
 
 
 def add_context(top: dict[str, Any], labels: dict[str, str]) -> None:
@@ -29,8 +32,8 @@ def add_context(top: dict[str, Any], labels: dict[str, str]) -> None:
     current = _current.get()
     if current is not EMPTY:
         current.copy_to(top, labels)
-    if variables := _structlog_variables():
-        for name, variable in variables.copy().items():
+    if _variables is None or _variables:
+        for name, variable in _structlog_variables().copy().items():
             if (value := variable.get()) is not ...:
                 add(top, labels, {name.removeprefix(_PREFIX): value})
 

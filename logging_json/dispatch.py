@@ -13,10 +13,15 @@ from .errors import error_fields, find_exception
 from .fields import EMPTY, Fields, add
 from .formatters import JsonFormatter
 from .handler import LineHandler
-from .records import RESERVED, MaskingFactory, mask_record
+from .records import RESERVED, MaskedRecord, mask_record
 from .values import clean, interpolate
 
-_LOGGING = vars(logging)
+_now = datetime.now
+_record_factory = logging.getLogRecordFactory
+_CALL_HANDLERS: object = logging.Logger.callHandlers
+if getattr(_CALL_HANDLERS, "__globals__", None) is not vars(logging):  # Replaced before this import.
+    _CALL_HANDLERS = None
+_KEYWORDS = frozenset({"exc_info", "extra", "stack_info", "stacklevel"})
 _INTERNAL = ("logging_json.", "structlog.")
 
 
@@ -27,7 +32,7 @@ def dispatch(
     try:
         exc_info = stack_info = None
         stacklevel = 1
-        if "exc_info" in fields or "extra" in fields or "stack_info" in fields or "stacklevel" in fields:
+        if not _KEYWORDS.isdisjoint(fields):
             exc_info, stack_info, stacklevel = take_keywords(fields)
         top: dict[str, Any] = {}
         labels: dict[str, str] = {}
@@ -45,7 +50,7 @@ def dispatch(
                 top |= error_fields(exc_info)
             text = clean(message if type(message) is str and not args else interpolate(message, args))
             formatter: JsonFormatter = handler.formatter  # type: ignore[assignment]
-            handler.write(formatter.render(datetime.now(UTC), level, logger.name, text, top, labels))
+            handler.write(formatter.render(_now(UTC), level, logger.name, text, top, labels))
     except Exception as error:
         # A closed stream, or a fault in someone's handler or filter.
         with suppress(Exception):
@@ -76,16 +81,13 @@ def _only_handler(logger: logging.Logger) -> LineHandler | None:
 
     This is asked at every call, because handlers come and go. Sentry adds none: it replaces `callHandlers`.
     """
-    factory = _LOGGING["_logRecordFactory"]
-    if type(factory) is not MaskingFactory or factory.inner is not logging.LogRecord or logger.filters:
-        return None
-    if getattr(type(logger).callHandlers, "__globals__", None) is not _LOGGING:
+    if logger.filters or _record_factory() is not MaskedRecord or type(logger).callHandlers is not _CALL_HANDLERS:
         return None
     found = None
     current: logging.Logger | None = logger
-    while current:
+    while current is not None:
         if handlers := current.handlers:
-            if found or len(handlers) > 1:
+            if found is not None or len(handlers) > 1:
                 return None
             found = handlers[0]
         current = current.parent if current.propagate else None
@@ -112,7 +114,7 @@ def _make_record(
     record = logger.makeRecord(
         logger.name, level, code.co_filename, frame.f_lineno, message, args, exc_info, code.co_name, None, stack
     )
-    if type(logging.getLogRecordFactory()) is not MaskingFactory:
+    if type(record) is not MaskedRecord:
         mask_record(record)
     return record
 

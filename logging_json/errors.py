@@ -19,9 +19,7 @@ def find_exception(exc_info: Any) -> ExcInfo | None:
         if isinstance(error, BaseException):
             return type(error), error, trace if isinstance(trace, TracebackType) else None
         return None
-    if exc_info is None or exc_info is False:
-        return None
-    error = exc_info if isinstance(exc_info, BaseException) else sys.exception()
+    error = exc_info if isinstance(exc_info, BaseException) else sys.exception() if exc_info else None
     return None if error is None else (type(error), error, error.__traceback__)
 
 

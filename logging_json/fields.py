@@ -57,21 +57,24 @@ def add(top: dict[str, Any], labels: dict[str, str], fields: Mapping[Any, Any]) 
         if secret:
             text = masking.MASK
         elif kind is str:
-            text = clean(value)
-        elif kind is int and 0 <= value < 1000:  # Too short to be a remembered secret.
-            text = str(value)
-        elif place == _NUMBER and kind is int:
-            text = ""
+            text = value if value in masking.harmless else clean(value)
+        elif kind is int and value.bit_length() < 64:
+            if place == _NUMBER:
+                top[name] = value
+                continue
+            text = f"{value}"
+            if len(text) >= masking.shortest:
+                text = masking.mask(text)
         else:
             text = to_text(value)
         if place == _LABEL:
             labels[name] = text
         elif place == _TOP:
             top[name] = text
-        elif issubclass(kind, int) and value.bit_length() < 64:
-            top[name] = int(value)
+        elif text.isdecimal() and len(text) < 19:
+            top[name] = int(text)
         else:
-            labels[safe_name(name)] = text or to_text(value)
+            labels[safe_name(name)] = text
 
 
 def _place(key: object) -> tuple[str, int, bool]:

@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 
 from . import records
-from .values import Limits, cut, cut_middle
+from .values import SHORTEST_CUT, Limits, cut, cut_middle
 
 ECS_VERSION = "8.11.0"
 _OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 _LEVELS = {level: logging.getLevelName(level).lower() for level in (10, 20, 30, 40, 50)}
-_SHORTEST_CUT = 128
+_from_timestamp = datetime.fromtimestamp
 _pid = os.getpid()
 
 
@@ -35,16 +35,16 @@ class JsonFormatter(logging.Formatter):
             "event.dataset": service,
             "host.name": os.uname().nodename,
         }
-        self._constants = {name: cut(str(value), _SHORTEST_CUT) for name, value in constants.items() if value}
         self._envelope = dict.fromkeys(("@timestamp", "log.level", "message", "log.logger", "process.pid"))
-        self._envelope |= self._constants
+        self._envelope |= {name: cut(str(value), SHORTEST_CUT) for name, value in constants.items() if value}
 
     def format(self, record: logging.LogRecord) -> str:
         return self.render_record(record)[:-1].decode()
 
     def render_record(self, record: logging.LogRecord) -> bytes:
-        when = datetime.fromtimestamp(record.created, UTC)
-        return self.render(when, record.levelno or 0, record.name or "root", *records.read(record))
+        message, top, labels = records.read(record)
+        when = _from_timestamp(record.created, UTC)
+        return self.render(when, record.levelno or 0, record.name or "root", message, top, labels)
 
     def render(
         self, when: datetime, level: int, logger: str, message: str, top: dict[str, Any], labels: dict[str, str]
@@ -58,23 +58,27 @@ class JsonFormatter(logging.Formatter):
         line["process.pid"] = _pid
         if labels:
             line["labels"] = labels
-        encoded = _encode(line)
+        encoded = orjson.dumps(line, option=_OPTIONS)
+        if not encoded.isascii():
+            encoded = _escape_separators(encoded)
         return encoded if len(encoded) <= Limits.line else self._shrink(line)
 
     def _shrink(self, line: dict[str, Any]) -> bytes:
         """Cut the longest values further, then drop the last fields, until the line fits."""
         limit = Limits.value
         labels = line.pop("labels", {})
-        while len(encoded := _encode(line | {"labels": labels, "tags": ["cut"]})) > Limits.line:
-            if limit > _SHORTEST_CUT:
-                limit = max(limit // 2, _SHORTEST_CUT)
+        while True:
+            encoded = _escape_separators(orjson.dumps(line | {"labels": labels, "tags": ["cut"]}, option=_OPTIONS))
+            if len(encoded) <= Limits.line:
+                return encoded
+            if limit > SHORTEST_CUT:
+                limit = max(limit // 2, SHORTEST_CUT)
                 labels = {name: cut(text, limit) for name, text in labels.items()}
                 line = {name: cut_middle(text, limit) if type(text) is str else text for name, text in line.items()}
             elif labels:
                 labels = dict(list(labels.items())[: len(labels) // 2])
             else:
                 line = dict(list(line.items())[: (len(line) + len(self._envelope)) // 2])
-        return encoded
 
 
 class ConsoleFormatter(JsonFormatter):
@@ -108,12 +112,10 @@ class ConsoleFormatter(JsonFormatter):
         return f"\x1b[{code}m{text}\x1b[0m" if self._colour else text
 
 
-def _encode(line: dict[str, Any]) -> bytes:
-    encoded = orjson.dumps(line, option=_OPTIONS)
-    if not encoded.isascii():
-        # JSON allows these unescaped, but some readers end a line at them.
-        for separator in "\x85\u2028\u2029":
-            encoded = encoded.replace(separator.encode(), b"\\u%04x" % ord(separator))
+def _escape_separators(encoded: bytes) -> bytes:
+    """Escape the characters that JSON allows bare, but at which some readers end a line."""
+    for separator in "\x85\u2028\u2029":
+        encoded = encoded.replace(separator.encode(), b"\\u%04x" % ord(separator))
     return encoded
 
 

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from types import MethodType
 from typing import IO, Any
 
 from .formatters import JsonFormatter
@@ -17,7 +17,7 @@ from .pipes import SharedPipe, write_all
 from .records import mask_extras
 
 _Write = Callable[[bytes], object]
-_MASK = MASK.encode()
+_STAR = ord(MASK[0])
 
 
 class _Turn:
@@ -46,10 +46,12 @@ class LineHandler(logging.Handler):
 
     def handle(self, record: logging.LogRecord) -> bool:
         # The base class would format under its lock, and take it in a way that a signal's exception can leak.
-        passed = self.filter(record) if self.filters else True
-        if passed:
-            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
-        return bool(passed)
+        if self.filters:
+            if not (passed := self.filter(record)):
+                return False
+            record = passed if isinstance(passed, logging.LogRecord) else record
+        self.emit(record)
+        return True
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -58,7 +60,7 @@ class LineHandler(logging.Handler):
             else:
                 line = f"{self.format(record)}\n".encode(errors="backslashreplace")
             self.write(line)
-            if _MASK in line:
+            if _STAR in line:
                 mask_extras(record)
         except Exception:
             with suppress(Exception):
@@ -88,16 +90,18 @@ class LineHandler(logging.Handler):
             descriptor = stream.fileno()
             mode = os.fstat(descriptor).st_mode
         except (AttributeError, OSError, ValueError):
-            self._write = partial(_write_text, stream)
+            self._write = MethodType(_write_text, stream)
         else:
             shared = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
-            self._write = SharedPipe(descriptor).write if shared else partial(_write_file, stream)
+            self._write = SharedPipe(descriptor).write if shared else MethodType(_write_file, stream)
         self._opened = stream
 
 
 def _write_file(stream: IO[Any], line: bytes) -> None:
     # Asked each time: once the stream is closed, its number may belong to some other file.
-    write_all(stream.fileno(), line)
+    descriptor = stream.fileno()
+    if (written := os.write(descriptor, line)) < len(line):
+        write_all(descriptor, line[written:])
 
 
 def _write_text(stream: IO[Any], line: bytes) -> None:

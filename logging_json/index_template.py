@@ -25,7 +25,7 @@ def index_template(patterns: Sequence[str] = ("paceline-*",)) -> dict[str, Any]:
     keywords = (*_ENVELOPE, *fields.ECS_KEYWORDS, *fields.PREDEFINED, *sorted(fields.declared))
     properties: dict[str, Any] = {
         "@timestamp": {"type": "date"},
-        **{name: _KEYWORD for name in keywords},
+        **dict.fromkeys(keywords, _KEYWORD),
         **{name: {"type": "long"} for name in (*fields.ECS_NUMBERS, "process.pid")},
         **{name: {"type": "text"} for name in ("message", "error.message", "error.stack_trace")},
         "client.ip": {"type": "ip", "ignore_malformed": True},

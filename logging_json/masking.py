@@ -35,14 +35,15 @@ _VALUE = re.compile(
 
 _remembered: dict[str, set[str]] = {}
 _spellings: tuple[str, ...] = ()  # Longest first, so that a secret which holds another is masked whole.
-_shortest = float("inf")
+shortest = float("inf")
 _remembering = threading.RLock()
+harmless: set[str] = set()  # Short texts found to need no masking, for most messages and values recur.
 generation = 0  # Goes up with each new secret: text masked under an older number must be masked again.
 
 
 def mask(text: str) -> str:
     """Mask remembered secrets, URLs' userinfo, bearer tokens and values that follow a secret-looking name."""
-    if len(text) >= _shortest:
+    if len(text) >= shortest:
         for spelling in _spellings:
             if spelling in text:
                 text = text.replace(spelling, MASK)
@@ -78,7 +79,7 @@ def remember_secret(value: str | bytes | None) -> None:
 
     Values under four characters are ignored. The 512 most recently given are kept; repeating one is cheap.
     """
-    global _spellings, _shortest, generation
+    global _spellings, shortest, generation, harmless
     text = value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
     text = text.strip()[:_LONGEST_SECRET]
     if len(text) < SHORTEST_SECRET:
@@ -91,7 +92,8 @@ def remember_secret(value: str | bytes | None) -> None:
         if len(_remembered) > MOST_SECRETS:
             del _remembered[next(iter(_remembered))]
         _spellings = tuple(sorted(set().union(*_remembered.values()), key=len, reverse=True))
-        _shortest = len(_spellings[-1])
+        shortest = len(_spellings[-1])
+        harmless = set()  # Not cleared: a thread that is still masking may add to the old one.
         generation += 1
 
 

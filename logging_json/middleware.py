@@ -41,10 +41,6 @@ class RequestMiddleware(middlewares.RequestMiddleware):
             response.headers.setdefault("X-Request-ID", request_id)
         super().handle_response(request, response)
 
-    def process_got_request_exception(self, sender: type[Any], request: HttpRequest, **kwargs: Any) -> None:
-        if request is not None:  # Django's error handling sends this for requests that never reached us too.
-            super().process_got_request_exception(sender, request, **kwargs)
-
     @classmethod
     def bind_ip(cls, request: HttpRequest) -> None:
         """Bind the peer's address, or the one that the outermost trusted proxy appended."""

@@ -1,9 +1,10 @@
 """The standard library's records: masked for every handler, and read for our lines."""
 
 import logging
-from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
+from . import masking
 from .context import add_context, job_context
 from .errors import error_fields, find_exception, stack_trace, without_secrets
 from .fields import add
@@ -11,20 +12,47 @@ from .masking import MASK, mask, mask_data
 from .secret_names import is_secret
 from .values import Limits, clean, cut_middle, interpolate
 
-RESERVED = frozenset(dir(logging.LogRecord("", 0, "", 0, "", None, None))) | {"asctime", "message"}
+_init_record = logging.LogRecord.__init__
+_BLANK = logging.LogRecord("", 0, "", 0, "", None, None)
+_STANDARD_ATTRIBUTES = len(vars(_BLANK))
+RESERVED = frozenset(dir(_BLANK)) | {"asctime", "message"}
 _NOT_FIELDS = RESERVED | {"_fields", "_trace", "_logger", "_name", "_from_structlog", "_record"}
 
 
-class MaskingFactory:
-    """A record factory that masks each record before any handler sees it."""
+class MaskedRecord(logging.LogRecord):
+    """A record that is masked before any handler sees it."""
 
-    def __init__(self, inner: Callable[..., logging.LogRecord]) -> None:
-        self.inner = inner
+    def __init__(
+        self,
+        name: str,
+        level: int,
+        pathname: str,
+        lineno: int,
+        msg: object,
+        args: Any,
+        exc_info: Any,
+        func: str | None = None,
+        sinfo: str | None = None,
+        **_: Any,
+    ) -> None:
+        _init_record(self, name, level, pathname, lineno, msg, args, exc_info, func, sinfo)
+        if args or exc_info or sinfo or type(msg) is not str or msg not in masking.harmless:
+            mask_record(self)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = self.inner(*args, **kwargs)
-        mask_record(record)
-        return record
+
+def mask_all_records() -> None:
+    """Install a record factory that masks, keeping the site's own if it has one."""
+    inner = logging.getLogRecordFactory()
+    if inner is logging.LogRecord:
+        logging.setLogRecordFactory(MaskedRecord)
+    elif getattr(inner, "__module__", None) != __name__:
+
+        def factory(*args: Any, **kwargs: Any) -> logging.LogRecord:
+            record = inner(*args, **kwargs)
+            mask_record(record)
+            return record
+
+        logging.setLogRecordFactory(factory)
 
 
 def mask_record(record: logging.LogRecord) -> None:
@@ -62,7 +90,7 @@ def read(record: logging.LogRecord) -> tuple[str, dict[str, Any], dict[str, str]
     labels: dict[str, str] = {}
     extras = _extras(record)
     message, exc_info = record.msg, record.exc_info
-    if placed := vars(record).get("_fields"):
+    if placed := record.__dict__.get("_fields"):
         top, labels = placed[0].copy(), placed[1].copy()
         extras = {name: value for name, value in extras.items() if name not in top and name not in labels}
     else:
@@ -78,11 +106,16 @@ def read(record: logging.LogRecord) -> tuple[str, dict[str, Any], dict[str, str]
         top |= error_fields(found, vars(record).get("_trace"))
     elif trace := record.exc_text or record.stack_info:
         top["error.stack_trace"] = cut_middle(mask(trace), Limits.value)
-    return clean(interpolate(message, record.args)), top, labels
+    if record.args or type(message) is not str:
+        message = interpolate(message, record.args)
+    return clean(message), top, labels
 
 
 def _extras(record: logging.LogRecord) -> dict[str, Any]:
-    return {name: value for name, value in vars(record).items() if name not in _NOT_FIELDS}
+    extras = dict(islice(record.__dict__.items(), _STANDARD_ATTRIBUTES, None))
+    if _NOT_FIELDS.isdisjoint(extras):
+        return extras
+    return {name: value for name, value in extras.items() if name not in _NOT_FIELDS}
 
 
 def _gives(record: logging.LogRecord, message: str) -> bool:

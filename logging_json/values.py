@@ -7,9 +7,12 @@ from datetime import date, time
 from enum import Enum
 from typing import Any
 
+from . import masking
 from .masking import mask, mask_data
 
 CUT = "...[cut]"
+SHORTEST_CUT = 128
+_MOST_HARMLESS = 4096
 
 
 class Limits:
@@ -38,9 +41,17 @@ def cut_middle(text: str, limit: int) -> str:
 
 def clean(text: str) -> str:
     """Mask, then cut: the other order could leave half a secret that no pattern knows."""
-    limit = Limits.value
-    text = mask(text if len(text) <= limit else text[: limit * 4])
-    return text if len(text) <= limit and text.isascii() else cut(text, limit)
+    harmless = masking.harmless
+    if text in harmless:
+        return text
+    cleaned = mask(text[: Limits.value * 4])
+    if len(cleaned) > SHORTEST_CUT or not cleaned.isascii():
+        cleaned = cut(cleaned, Limits.value)
+    elif cleaned == text:
+        if len(harmless) >= _MOST_HARMLESS:
+            harmless.clear()
+        harmless.add(text)
+    return cleaned
 
 
 def printable(value: object) -> str:
