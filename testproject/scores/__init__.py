@@ -1,0 +1,1 @@
+"""Live football scores, pulled from a metered provider."""
