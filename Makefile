@@ -8,13 +8,14 @@ PIP = -m pip install --quiet --disable-pip-version-check
 # mysqlclient needs a compiler and MariaDB's headers, so it is installed only for those who use it.
 DRIVER = $(if $(filter mysql%,$(firstword $(subst :, ,$(value DATABASE_URL)))),$(VENV)/.mysql)
 
-.PHONY: help test lint demo bench
+.PHONY: help test lint demo bench opensearch
 
 help:
 	@echo 'make demo   a live-scores site on SQLite; FEED=<file or URL> replays an openfootball season'
 	@echo 'make test   the tests, on SQLite or on the server that DATABASE_URL names; ARGS="..." goes to pytest'
 	@echo 'make lint   style, types, import layers and missing migrations'
 	@echo 'make bench  Paceline beside its peers; ONLY="pulls noop", PEERS="all", ROUNDS=1, SET="n=100"'
+	@echo 'make opensearch  index log lines in a throwaway OpenSearch (needs micromamba); LOGS="a.log b.log"'
 
 test: $(VENV)/.dev $(DRIVER)
 	$(BIN)/python -m pytest --numprocesses=$(WORKERS) -ra $(ARGS)
@@ -35,6 +36,12 @@ demo: $(VENV)/.project
 bench: .venv-bench/.installed
 	@.venv-bench/bin/python -m benchmarks $(ONLY) $(addprefix --peer=,$(PEERS)) $(addprefix --rounds=,$(ROUNDS)) \
 		$(addprefix --set=,$(SET))
+
+opensearch: $(VENV)/.project .venv-opensearch/bin/opensearch
+	$(BIN)/python -m tests.logging_json.opensearch .venv-opensearch $(LOGS)
+
+.venv-opensearch/bin/opensearch:
+	micromamba create --yes --quiet --prefix ./.venv-opensearch --override-channels --channel conda-forge opensearch=3
 
 $(VENV)/.project: pyproject.toml
 	@echo 'Installing Paceline into $(VENV)'

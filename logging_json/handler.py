@@ -87,13 +87,12 @@ class LineHandler(logging.Handler):
     def _open(self, stream: IO[Any]) -> None:
         self._write: _Write
         try:
-            descriptor = stream.fileno()
-            mode = os.fstat(descriptor).st_mode
+            mode = os.fstat(stream.fileno()).st_mode
         except (AttributeError, OSError, ValueError):
             self._write = MethodType(_write_text, stream)
         else:
             shared = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
-            self._write = SharedPipe(descriptor).write if shared else MethodType(_write_file, stream)
+            self._write = SharedPipe(stream).write if shared else MethodType(_write_file, stream)
         self._opened = stream
 
 

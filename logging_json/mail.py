@@ -1,10 +1,14 @@
 """Django's error mail, masked."""
 
+import re
 from typing import Any
 
 from django.utils.log import AdminEmailHandler
 
-from .masking import mask
+from .masking import MASK, mask
+from .secret_names import is_secret
+
+_PARAMETER = re.compile(r"^(\S++) = .*", re.MULTILINE)  # How the report lists a request's parameters.
 
 
 class MaskedAdminEmailHandler(AdminEmailHandler):
@@ -13,4 +17,9 @@ class MaskedAdminEmailHandler(AdminEmailHandler):
     def send_mail(self, subject: Any, message: Any, *args: Any, **kwargs: Any) -> None:
         if html := kwargs.get("html_message"):
             kwargs["html_message"] = mask(html)
-        super().send_mail(mask(str(subject)), mask(str(message)), *args, **kwargs)
+        report = _PARAMETER.sub(_mask_parameter, str(message))
+        super().send_mail(mask(str(subject)), mask(report), *args, **kwargs)
+
+
+def _mask_parameter(line: re.Match[str]) -> str:
+    return f"{line[1]} = {MASK}" if is_secret(line[1], in_query=True) else line[0]

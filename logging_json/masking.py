@@ -100,7 +100,7 @@ def remember_secret(value: str | bytes | None) -> None:
 def _spell(secret: str) -> set[str]:
     spellings = set()
     # Of "Bearer abc", the token also turns up alone.
-    for text in (secret, re.sub(r"(?i)^(?:bearer|basic|token|apikey) +(?=\S{4})", "", secret)):
+    for text in (secret, re.sub(r"(?i)^(?:bearer|basic|token|apikey) +(?=.{4})", "", secret)):
         raw = text.encode(errors="replace")
         encoded = {quote(raw), quote(raw, safe=""), quote(raw, safe="!#$%&'()*+,/:;=?@[]"), quote_plus(raw)}
         spellings |= encoded | {re.sub("%..", lambda escape: escape[0].lower(), each) for each in encoded}
