@@ -25,6 +25,10 @@ _SCHEME = re.compile(
 )
 _RESET_LINK = re.compile(r"(?<=/)[0-9a-z]{6}-[0-9a-f]{32}\b")
 _NAME = re.compile(r"""(?<![\w-])([\w-]++)\\*+["']?(?:\]|%5[Dd])?[ \t]*+(=>|=(?!=)|:(?!//)|%3[Dd])[ \t]*+""")
+# A command's option, with its value as the next word or the next item of a list; and the first of a pair.
+_OPTION = re.compile(r"""(?<![\w-])--([\w-]++)( ++(?!-)|["'], *+(?!["']-))""")
+_PAIR = re.compile(r"""\(b?["']([\w-]++)(["'], *+)(?=b?["'])""")
+_ELEMENT = re.compile(r"<([\w:-]++)>[^<]++(?=</)")
 _QUERY_VALUE = re.compile(r"""(?:[^\s&#"']|'(?=\w))++""")
 _REST_OF_LINE = re.compile(r"[^\r\n]++")
 _VALUE = re.compile(
@@ -50,10 +54,16 @@ def mask(text: str) -> str:
     if "@" in text:
         text = _USERINFO.sub(f"://{MASK}@", text)
     if "=" in text or ":" in text or "%3" in text:
-        text = _mask_named_values(text)
-    if len(text) > 11:
+        text = _mask_named_values(_NAME, text)
+    if len(text) > 7:
         if "earer " in text or "Basic " in text or "BEARER " in text:
             text = _SCHEME.sub(rf"\1{MASK}", text)
+        if "--" in text:
+            text = _mask_named_values(_OPTION, text)
+        if "(" in text:
+            text = _mask_named_values(_PAIR, text)
+        if "</" in text:
+            text = _ELEMENT.sub(lambda found: f"<{found[1]}>{MASK}" if is_secret(found[1]) else found[0], text)
         if "-" in text and "/" in text:
             text = _RESET_LINK.sub(MASK, text)
     return text
@@ -109,12 +119,12 @@ def _spell(secret: str) -> set[str]:
     return spellings
 
 
-def _mask_named_values(text: str) -> str:
+def _mask_named_values(names: re.Pattern[str], text: str) -> str:
     parts = []
     kept = position = 0
-    while named := _NAME.search(text, position):
+    while named := names.search(text, position):
         name, start, position = named[1], named.start(), named.end()
-        in_query = start > 0 and text[start - 1] in "?&" and named[2] == "="
+        in_query = named[2] == "=" and text.endswith(("?", "&", "&amp;"), 0, start)
         if not is_secret(name, in_query):
             continue
         if in_query:

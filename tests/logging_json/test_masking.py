@@ -35,7 +35,12 @@ from logging_json.secret_names import is_secret
         "PASSWORD = <>",
         "host=db;pwd=<>;user=ann",
         "SPORTSDATA_KEY=<>",
-        "invalid header ('auth', 'Bearer <>')",
+        "/a?b=1&amp;key=<>&amp;c=2",
+        "import --no-auth --password <> --user ann",
+        "Command '['import', '--api-key', '<>', '--all']' returned 1",
+        "[(b'cookie', b'<>'), (b'accept', b'*/*')]",
+        "<login><user>ann</user><ns:Password><></ns:Password></login>",
+        "invalid header value 'Bearer <>'",
     ],
 )
 def test_a_secret_is_masked_and_the_rest_is_kept(template):
@@ -145,6 +150,10 @@ PIECES = [
     "\\",
     "[",
     "Bearer ",
+    "--",
+    "(",
+    "<",
+    ">",
     "%3D",
     "/",
     "-",
@@ -159,7 +168,7 @@ PIECES = [
 def test_masking_ends_on_any_repeated_text(start, repeated):
     # At this size a quadratic pattern needs minutes for one example, and a linear one a few milliseconds.
     unit = "".join(repeated)
-    text = "".join(start) + unit * (200_000 // len(unit)) + "\n@=/- Bearer ?token=hunter2"
+    text = "".join(start) + unit * (200_000 // len(unit)) + "\n@=/-- </( Bearer ?token=hunter2"
     assert mask(text).endswith("?token=***")
 
 
