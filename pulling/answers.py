@@ -29,8 +29,8 @@ class Answer:
 
     def response(self) -> Response:
         headers = {name: str(value) for name, value in (self.headers or {}).items()}
-        if isinstance(self.body, bytes):
-            return Response(self.status, headers, self.body)
+        if isinstance(self.body, bytes | None):
+            return Response(self.status, headers, self.body or b"")
         if isinstance(self.body, str):
             text, content_type = self.body, "text/plain; charset=utf-8"
         else:

@@ -1,6 +1,7 @@
 """Opens urllib3 connections, directly or through a proxy, within a deadline."""
 
 import os
+import re
 import ssl
 from concurrent.futures import Future, wait
 from functools import lru_cache
@@ -11,7 +12,7 @@ from urllib3.util import Url, create_urllib3_context, parse_url
 from urllib3.util.ssl_match_hostname import CertificateError
 
 from pulling.clients.environment import client_certificate, proxy_for, trusted_authorities
-from pulling.errors import TimedOut, TLSFailed, Unsendable
+from pulling.errors import ConnectionFailed, TimedOut, TLSFailed, Unsendable
 from pulling.transport.hop import Hop
 from pulling.transport.options import ConnectionOptions
 from pulling.transport.outgoing import basic_auth
@@ -73,6 +74,8 @@ def _open(connection: HTTPConnection, hop: Hop, timeout: float) -> None:
         raise TimedOut(f"timed out connecting after {timeout:.3g} s")
     if isinstance(error, CertificateError):
         raise TLSFailed("TLS failed: the certificate is for another host")
+    if refusal := re.match(r"Tunnel connection failed: (\d+)", str(error)):
+        raise ConnectionFailed(f"the proxy answered {refusal[1]}")
     if error is not None:
         raise error
 

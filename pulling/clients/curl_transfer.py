@@ -103,6 +103,8 @@ class Transfer:
         if code in _CAUSES or hop.written:
             kind, text = _CAUSES.get(code) or (_CUT if whole_head else _LOST)
             return hop, kind(text)
+        if (refusal := self.handle.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
+            return hop, errors.ConnectionFailed(f"the proxy answered {refusal}")
         number = self.handle.getinfo(pycurl.OS_ERRNO)
         reason = os.strerror(number) if number else f"libcurl error {code}"
         return hop, errors.ConnectionFailed(f"could not connect: {reason}")

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from math import inf
 from threading import Event, Lock
 from time import monotonic
+from typing import NoReturn
 
-from pulling.errors import Interrupted
+from pulling.errors import ConnectionFailed, Interrupted
 from pulling.transport import exchange
 from pulling.transport.fetch import Fetch
 from pulling.transport.hop import Hop, IsOpen
 from pulling.transport.slots import Slot, Slots
+
+_MOST_RECONNECTS = 2
 
 
 class Withdrawn(Exception):
@@ -38,13 +41,17 @@ class Backlog:
     def __init__(self, *, limited: bool, nudge: Callable[[], None]) -> None:
         self.queued: deque[Hop] = deque()
         self.closed = False
-        self.slots = Slots()
+        self._slots = Slots()
         self._limited = limited
         self._nudge = nudge
         self._lock = Lock()
         self._started: dict[Hop, None] = {}
         self._waiters: deque[_Waiter] = deque()
         self._asked_for = 0
+
+    def __bool__(self) -> bool:
+        with self._lock:
+            return bool(self.queued or self._started)
 
     def add(self, fetches: list[Fetch]) -> None:
         gate = self._wait_for_slot if self._limited else self._pass
@@ -56,7 +63,7 @@ class Backlog:
 
     def grant(self, slots: list[Slot]) -> None:
         with self._lock:
-            self.slots.add(slots)
+            self._slots.add(slots)
             self._asked_for = max(0, self._asked_for - len(slots))
 
     def slots_wanted(self) -> int:
@@ -65,7 +72,7 @@ class Backlog:
 
     def notice(self) -> float:
         with self._lock:
-            return self.slots.notice
+            return self._slots.notice
 
     def start(self, *, crowded: bool = False) -> Hop | None:
         """Hand out the next hop, if it is time for one."""
@@ -73,7 +80,7 @@ class Backlog:
             if not self.queued:
                 return None
             if self._limited:
-                if not self.slots.take_start(monotonic(), len(self._started), crowded=crowded):
+                if not self._slots.take_start(monotonic(), len(self._started), crowded=crowded):
                     return None
             elif crowded:
                 return None
@@ -111,7 +118,7 @@ class Backlog:
                     waiter.called.set()
             self._waiters = deque(waiter for waiter in self._waiters if not waiter.hop.withdrawn)
             self.queued = deque(hop for hop in self.queued if not hop.withdrawn)
-            self.slots.clear()
+            self._slots.clear()
             self._asked_for = 0
         return hops
 
@@ -119,25 +126,25 @@ class Backlog:
         """Give open slots to waiting hops. Return when to tick again, and whether to ask for more slots."""
         with self._lock:
             now = monotonic()
-            while self._waiters and (slot := self.slots.take(now)):
+            while self._waiters and (slot := self._slots.take(now)):
                 waiter = self._waiters.popleft()
                 waiter.slot = slot
                 waiter.called.set()
             shortfall = self._shortfall(now)
             ask, self._asked_for = shortfall > self._asked_for, shortfall
-            opens, closes = self.slots.first()
+            opens, closes = self._slots.first()
             again = opens if self._waiters else inf
             if self.queued:
-                again = min(again, closes, self.slots.next_start() if self._limited else now)
+                again = min(again, closes, self._slots.next_start() if self._limited else now)
             return again, ask
 
     def _shortfall(self, now: float) -> int:
         if not self._limited:
             return 0
-        self.slots.expire(now)
+        self._slots.expire(now)
         # A hop that is still connecting could not use a slot yet. Asking for it would keep the line from being given
         # new requests, and so from opening enough connections at once to reach the limit.
-        return max(0, len(self.queued) + len(self._waiters) - len(self.slots))
+        return max(0, len(self.queued) + len(self._waiters) - len(self._slots))
 
     def _pass(self, hop: Hop, is_open: IsOpen | None) -> None:
         with self._lock:
@@ -156,8 +163,9 @@ class Backlog:
                     raise Interrupted("the worker stopped")
                 now = monotonic()
                 if waiter is None:
-                    self.slots.note_connect_time(arrived - hop.began)
-                    slot = None if self._waiters else self.slots.take(now)
+                    if not (hop.written or hop.extra):
+                        self._slots.note_connect_time(arrived - hop.began)
+                    slot = None if self._waiters else self._slots.take(now)
                 else:
                     slot = waiter.slot
                 if slot and now <= slot[1]:
@@ -172,10 +180,19 @@ class Backlog:
                 self._nudge()
             waiter.called.wait()
             if waiter.slot and is_open and not is_open():
-                with self._lock:
-                    if not hop.withdrawn:
-                        self.slots.put_back(waiter.slot)
-                raise Reconnect
+                self._start_over(hop, waiter.slot, connect_time=arrived - hop.began)
+
+    def _start_over(self, hop: Hop, slot: Slot, connect_time: float) -> NoReturn:
+        with self._lock:
+            self._slots.note_connect_time(connect_time)
+            # Connecting for a slot that will be over by then would only lead to the same long wait.
+            if not hop.withdrawn and monotonic() + connect_time < slot[1]:
+                self._slots.put_back(slot)
+        if hop.reconnects == _MOST_RECONNECTS:
+            raise ConnectionFailed("the server keeps closing the connection before the request's slot")
+        hop.reconnects += 1
+        hop.spent += connect_time
+        raise Reconnect
 
 
 def interrupt(hop: Hop) -> None:

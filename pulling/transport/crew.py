@@ -35,24 +35,28 @@ class Crew(Runner):
         self._idle: dict[Inbox, None] = {}
         self._finished: list[Fetch] = []
 
+    def close(self) -> None:
+        super().close()
+        with self._lock:
+            while self._idle:
+                self._idle.popitem()[0].put(None)
+
     def _interrupt(self) -> None:
         self._nudges.put(None)
 
     def _lead(self) -> None:
         while True:
             self._nudged = False
-            self._flush()
             self._dispatch()
+            # Read before the tick and the flush, so that whatever a worker does after them is seen next time.
+            busy = bool(self._running and self.backlog.queued)
             again, ask = self.backlog.tick()
+            self._flush()
             if ask:
                 self._call(self._wake)
-            if self.backlog.closed:
-                self._dismiss()
             sleep = again - monotonic()
-            if sleep <= 0 and self.backlog.queued:
-                sleep = TICK  # The workers are all busy, and will help themselves.
-            if self._running and self.backlog.queued:
-                sleep = min(sleep, TICK)
+            if busy and not 0 < sleep < TICK:
+                sleep = TICK
             idle = sleep == inf
             if idle:
                 sleep = 0 if self.backlog.closed else self._options.keep_alive
@@ -76,6 +80,7 @@ class Crew(Runner):
                     return
                 known = bool(self._idle)
                 inbox = self._idle.popitem()[0] if known else Inbox()
+                hop.extra = not known and bool(self._running)
                 self._running[inbox] = hop
             inbox.put(hop)
             if not known:
@@ -136,11 +141,6 @@ class Crew(Runner):
                     del self._idle[inbox]
                     return None
             return inbox.get()
-
-    def _dismiss(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.popitem()[0].put(None)
 
     def _flush(self) -> None:
         with self._lock:

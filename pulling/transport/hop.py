@@ -27,12 +27,14 @@ class Hop:
         "began",
         "body",
         "deadline",
+        "extra",
         "fetch",
         "gate",
         "headers",
         "method",
         "origin",
         "received",
+        "reconnects",
         "redirects",
         "spent",
         "target",
@@ -55,8 +57,9 @@ class Hop:
         self.url = self.address = fetch.url
         self.body = fetch.body
         self.origin = ""
-        self.redirects = 0
+        self.redirects = self.reconnects = 0
         self.spent = 0.0  # Of the timeout, by earlier hops.
+        self.extra = False  # It opens one more connection beside busy ones, so its connect time is not typical.
         self.written = False
         self.withdrawn = False
 

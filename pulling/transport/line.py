@@ -74,4 +74,4 @@ class Line:
         for hop in hops:
             interrupt(hop)
         self._runner.report([hop.fetch for hop in hops])
-        self._runner.nudge()
+        self._runner.close()

@@ -31,7 +31,10 @@ class Loop(Runner):
 
     def _lead(self) -> None:
         while True:
-            self._serve()
+            try:
+                self._serve()
+            except Exception as error:
+                self._fail_all(error)
             with self._lock:
                 client, self._client = self._client, None
             if client is not None:
@@ -69,14 +72,21 @@ class Loop(Runner):
     def _start(self, hop: Hop) -> None:
         try:
             if self._client is None:
-                self._client = cast("ConcurrentClient", self._client_class(self._options))
-                self._client.interrupt()  # A nudge may have come while there was no client to tell.
+                client = cast("ConcurrentClient", self._client_class(self._options))
+                client.interrupt()  # A nudge may come before there is a client to tell.
+                self._client = client
             exchange.begin(hop)
             self._client.start(hop)
         except Exception as error:
             self._settle(hop, error)
         else:
             self._running[hop] = None
+
+    def _fail_all(self, error: Exception) -> None:
+        """The client itself broke. Its hops fail, and the queued ones get a new client."""
+        while self._running:
+            self._settle(self._running.popitem()[0], error)
+        self.nudge()
 
     def _settle(self, hop: Hop, outcome: exchange.Outcome) -> None:
         if self.backlog.settle(hop, outcome):

@@ -19,14 +19,17 @@ _NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _VALUE = re.compile(r"[\t\x20-\x7e\x80-\xff]*")
 
 
-def merge(*layers: Mapping[str, str] | None) -> dict[str, str]:
+def merge(*layers: Mapping[str, object] | None) -> dict[str, str]:
     """Lay headers over the defaults; of two with one name, in any case, the later wins."""
     fields = {name.lower(): (name, value) for name, value in DEFAULT_HEADERS.items()}
     for layer in filter(None, layers):
         for name, value in layer.items():
-            value = str(value).strip(" \t\r\n")  # A key read from a file ends in a newline.
             if not _NAME.fullmatch(name):
                 raise Unsendable("a header's name holds a character that HTTP forbids")
+            if value is None:
+                raise Unsendable(f"the header {name} has no value")
+            value = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+            value = value.strip(" \t\r\n")  # A key read from a file ends in a newline.
             if not _VALUE.fullmatch(value):
                 raise Unsendable(f"the header {name} holds a character that HTTP forbids")
             fields[name.lower()] = name, value

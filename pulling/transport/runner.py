@@ -49,7 +49,7 @@ class Runner(ABC):
                     self._nudged = True
                     self._interrupt()
                 return
-            if self.backlog.closed:
+            if not self.backlog:
                 return
             self._alive = self._nudged = True
         try:
@@ -57,6 +57,10 @@ class Runner(ABC):
         except RuntimeError:
             self._alive = False
             raise
+
+    def close(self) -> None:
+        """End the idle threads, now that the backlog is closed."""
+        self.nudge()
 
     def report(self, fetches: list[Fetch]) -> None:
         if fetches:

@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Iterable
 from heapq import heappop, heappush
 from math import inf
+from statistics import median_low
 
 Slot = tuple[float, float]
 
 # The end of a slot is left unused, because a thread may wait this long for the GIL between its check and its write.
 _GUARD = 0.005
 _BRIEF = 1.0
-_LONGEST_NOTICE = 5.0
+_LONGEST_NOTICE = 2.0
 
 
 class Slots:
@@ -23,18 +24,20 @@ class Slots:
     def __init__(self) -> None:
         self._unused: list[Slot] = []
         self._starts: list[Slot] = []
-        self._connect_times = deque([0.0], maxlen=8)
+        self._connect_times = deque([0.0], maxlen=5)
+        self.notice = 0.0
 
     def __len__(self) -> int:
         return len(self._unused)
 
-    @property
-    def notice(self) -> float:
-        """Seconds that a request has lately needed from its start until it could write."""
-        return min(max(self._connect_times) * 1.25, _LONGEST_NOTICE)
-
     def note_connect_time(self, seconds: float) -> None:
+        """Learn how long a request needs from its start until it can write.
+
+        The median passes over the odd new connection. Starting all requests early for its sake would tie up the kept
+        ones, and so call for more new ones still.
+        """
         self._connect_times.append(seconds)
+        self.notice = min(median_low(self._connect_times) * 1.25, _LONGEST_NOTICE)
 
     def add(self, slots: Iterable[Slot]) -> None:
         for not_before, not_after in slots:
