@@ -50,6 +50,7 @@ class RequestsClient(Client):
             if not reusable:
                 wire.close()
         if reusable:
+            wire.rest()
             self._kept[hop.origin] = wire, monotonic() + self.options.keep_alive
             if len(self._kept) > _MOST_ORIGINS:
                 self._kept.pop(next(iter(self._kept)))[0].close()

@@ -45,6 +45,10 @@ class Wire:
         except OSError:
             pass  # A server may refuse a large body before it has all come, and its answer can still be read.
 
+    def rest(self) -> None:
+        """Let go of the hop, so that an idle connection keeps no response in memory."""
+        del self._hop
+
     def makefile(self, mode: str) -> BufferedReader:
         return BufferedReader(_Reader(self))
 

@@ -116,6 +116,7 @@ class Crew(Runner):
             except Exception as error:
                 outcome = error
             ended = self.backlog.settle(hop, outcome)
+            del outcome  # Its traceback would keep a body in memory while this thread idles.
             with self._lock:
                 if ended:
                     self._finished.append(hop.fetch)

@@ -47,15 +47,14 @@ class Loop(Runner):
         busy_at = next_tick = monotonic()
         while True:
             self._nudged = False
-            while len(running) < self._width.allowed and (hop := backlog.start()):
-                self._start(hop)
+            self._fill()
             now = monotonic()
             if running or self._finished:
                 busy_at = now
             if now >= next_tick or not backlog.queued or len(self._finished) >= BATCH:
                 next_tick = now + TICK
-                finished, self._finished = self._finished, []
-                self.report(finished)
+                self.report(self._finished)
+                self._finished = []
                 if backlog.queued:
                     self._width.adjust(running)
             timeout = TICK if backlog.queued else busy_at + self._options.keep_alive - now
@@ -63,11 +62,18 @@ class Loop(Runner):
                 return
             if running and not backlog.queued:
                 timeout = 60.0
-            for hop, outcome in self._client.wait(timeout):
-                del running[hop]
-                if not isinstance(outcome, Exception):
-                    self._width.note(hop)
-                self._settle(hop, outcome)
+            self._collect(self._client.wait(timeout))
+
+    def _collect(self, ended: list[tuple[Hop, exchange.Outcome]]) -> None:
+        for hop, outcome in ended:
+            del self._running[hop]
+            if not isinstance(outcome, Exception):
+                self._width.note(hop)
+            self._settle(hop, outcome)
+
+    def _fill(self) -> None:
+        while len(self._running) < self._width.allowed and (hop := self.backlog.start()):
+            self._start(hop)
 
     def _start(self, hop: Hop) -> None:
         try:

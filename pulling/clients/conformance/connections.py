@@ -1,5 +1,8 @@
 """Connections are kept, and nothing is sent twice that must not be."""
 
+import weakref
+from threading import Event
+
 import pytest
 
 from pulling import errors
@@ -78,3 +81,11 @@ class Connections(Harness):
         error = self.driver().error(server.url(), "POST")
         assert (type(error), error.sent) == (errors.ConnectionFailed, False)
         assert "proxy" in str(error)
+
+    def test_an_idle_line_keeps_no_fetch_in_memory(self) -> None:
+        server, driver, tag = self.serve({"/": "ok"}), self.driver(keep_alive=600), Event()
+        driver.response(server.url(), tag=tag)
+        driver.finished.clear()
+        remembered = weakref.ref(tag)
+        del tag
+        wait_until(lambda: remembered() is None)

@@ -103,7 +103,8 @@ class Server:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            socket.create_connection(self._address).close()  # Nothing else ends accept() on every system.
+            with socket.socket() as last:
+                last.connect(self._address)  # Nothing else ends accept() on every system.
             self._acceptor.join()
             self._listener.close()
             self.hang_up()
