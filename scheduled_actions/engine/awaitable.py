@@ -1,0 +1,23 @@
+"""Work that other work can wait for."""
+
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+
+class Ending(NamedTuple):
+    succeeded: bool
+    status: str
+    result: Any
+    error: str
+
+
+@runtime_checkable
+class Awaitable(Protocol):
+    """A stored row with one job from its start to its end. Pass `job_ref` to `queue.watch` to hear of that end."""
+
+    @property
+    def job_ref(self) -> str: ...
+
+    def ending(self) -> Ending | None:
+        """Say how it ended, as of when the row was read, or return None if it has not."""
+
+    def cancel(self) -> bool: ...

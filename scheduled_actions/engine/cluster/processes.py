@@ -1,0 +1,86 @@
+"""What the engine needs from the operating system about processes. Linux-only calls are guarded here."""
+
+import ctypes
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+MARK = "PACELINE_JOB"  # Inherited by all that a job starts, so that even an orphan or a daemon can be found.
+PR_SET_PDEATHSIG = 1
+OPEN_FILES = 10_240
+
+
+def die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def allow_many_sockets() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES if hard < 0 else min(OPEN_FILES, hard), hard))
+
+
+@cache
+def machine() -> str:
+    """Name the space in which our process ids are valid, or return "" where that cannot be known."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+
+
+def status(pid: int) -> str:
+    try:
+        return psutil.Process(pid).status()
+    except psutil.NoSuchProcess:
+        # A process of another user may be hidden from us, and still answer a signal.
+        return psutil.STATUS_RUNNING if psutil.pid_exists(pid) else psutil.STATUS_DEAD
+    except psutil.Error:
+        return psutil.STATUS_RUNNING
+
+
+def is_gone(pid: int) -> bool:
+    return status(pid) in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
+
+
+def is_suspended(pid: int) -> bool:
+    return status(pid) == psutil.STATUS_STOPPED
+
+
+def send(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, number)
+
+
+def mark_of(*parts: int) -> str:
+    """Return the mark of a cluster, of one of its shifts, or of a shift's job. Each begins with the one before."""
+    return "".join(f"{part}:" for part in parts)
+
+
+def kill_offspring(mark: str, parent: int | None = None) -> None:
+    """Kill this parent's descendants, and every process that inherited this mark."""
+    for _ in range(10):  # One of them may fork while we look.
+        doomed = {process for process in psutil.process_iter() if _is_marked(process, mark)}
+        if parent:
+            with suppress(psutil.Error):
+                doomed.update(psutil.Process(parent).children(recursive=True))
+        if not (pids := [process.pid for process in doomed if not is_gone(process.pid)]):
+            return
+        for pid in pids:
+            with suppress(PermissionError):
+                send(pid, signal.SIGKILL)
+
+
+def _is_marked(process: psutil.Process, mark: str) -> bool:
+    try:
+        return process.uids().real == os.getuid() and process.environ().get(MARK, "").startswith(mark)
+    except (psutil.Error, OSError):
+        return False

@@ -1,0 +1,142 @@
+"""A stored trigger and its place in time: the base of every row that fires again and again."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from django.db import models
+
+from logging_json import Logger
+from scheduled_actions import triggers
+from scheduled_actions.engine import bulk, clock, waking
+from scheduled_actions.engine.schema import Row, SparseIndex
+from scheduled_actions.engine.storable import as_text
+from scheduled_actions.engine.timers import Timer
+from scheduled_actions.triggers import BaseTrigger, Due, OnceTrigger
+from scheduled_actions.triggers.base import INSTANT
+
+log = Logger(__name__)
+LOOK_AGAIN = timedelta(seconds=30)
+JUST_NOW = timedelta(seconds=2)
+OPTIONS = ("end_at", "times", "catch_up", "grace")  # Changing these leaves the slots where they are.
+PROGRESS = ("id", "next_at", "wake_at", "last_slot", "fired", "missed", "problem")
+
+
+class Recurrence(Row):
+    """A slot fires once because it is read, fired and moved on under the row's lock, in one transaction."""
+
+    spec = models.JSONField(default=dict, help_text="The trigger, as `to_json` gives it.")
+    anchor = models.DateTimeField(help_text="Where an interval's slots are counted from.")
+    seed = models.TextField(default="", help_text="What `H` in a cron expression is derived from.")
+    next_at = models.DateTimeField("next firing", null=True)
+    wake_at = models.DateTimeField(null=True, help_text="When the dispatcher looks next. Null while silent.")
+    last_slot = models.DateTimeField(null=True)
+    fired = models.BigIntegerField(default=0)
+    missed = models.BigIntegerField(default=0)
+    problem = models.TextField(default="", blank=True)
+
+    class Meta(Row.Meta):
+        abstract = True
+        indexes = [SparseIndex(fields=["wake_at"], name="%(class)s_wake")]
+
+    @property
+    def definition(self) -> BaseTrigger:
+        """The trigger itself. Raises `ValueError` if the stored form has gone bad."""
+        return triggers.from_json(self.spec).bind(self.anchor, self.seed)
+
+    def describe(self) -> str:
+        try:
+            return self.definition.describe()
+        except ValueError as error:
+            return f"Unreadable: {error}"
+
+    def follow(self, trigger: BaseTrigger, *, delay: float = 0, silent: bool = False) -> None:
+        """Take on a trigger without saving. An edit keeps the phase, and neither fires early nor drops a due slot."""
+        if not isinstance(trigger, BaseTrigger):
+            raise ValueError(f"trigger must be a CronTrigger, IntervalTrigger or OnceTrigger, not {trigger!r:.60}.")
+        old, now = self.spec, clock.now()
+        self.spec = trigger.to_json()
+        if self.spec == old:
+            return
+        moved = _slots_of(old) != _slots_of(self.spec)
+        if not old or (moved and isinstance(trigger, OnceTrigger)):
+            self.anchor, self.fired = now + timedelta(seconds=delay), 0
+            # `start_at=timezone.now()` has passed by the time that it gets here.
+            just_began = trigger.start_at and timedelta(0) < self.anchor - trigger.start_at < JUST_NOW
+            self.next_at = self.definition.first_at(
+                trigger.start_at if just_began and trigger.start_at else self.anchor
+            )
+        else:
+            if moved:
+                unfired = self.next_at if isinstance(old, dict) and old.get("kind") == "interval" else None
+                self.anchor = self.last_slot or unfired or self.anchor
+            pending = self.next_at if self.next_at and not silent else None
+            self.next_at = self._slot_after(min(now, pending - INSTANT) if pending else now)
+        if self.next_at is None and not self.fired:
+            self.spec = old
+            raise ValueError(f"trigger would never fire: {trigger!r}.")
+        self.problem = ""
+        self.wake_at = None if silent else self.next_at
+
+    def resume(self) -> None:
+        """Go on from now, on the old phase, without saving. Only a one-time slot is made up for."""
+        now = clock.now()
+        try:
+            trigger = self.definition
+            if self.next_at and self.next_at <= now and not isinstance(trigger, OnceTrigger):
+                self.next_at = self._slot_after(now)
+        except ValueError:
+            pass  # The dispatcher flags it.
+        self.wake_at = self.next_at
+
+    def _slot_after(self, moment: datetime) -> datetime | None:
+        trigger = self.definition
+        slot = trigger.next_after(moment)
+        return slot.astimezone(UTC) if slot and self.fired < (trigger.times or self.fired + 1) else None
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        if self.wake_at and self.wake_at.timestamp() < clock.time() + 1:
+            waking.wake(waking.DISPATCHER)
+
+    @classmethod
+    def fire(cls, firings: Sequence[tuple[Self, Due]]) -> None:
+        """Enqueue the work of these slots. It runs in the dispatcher's transaction."""
+        raise NotImplementedError
+
+    @classmethod
+    def timer(cls) -> Timer:
+        return Timer(cls.objects.all(), "wake_at", cls._advance)
+
+    @classmethod
+    def _advance(cls, rows: list[Self]) -> None:
+        now = clock.now()
+        firings = [(row, due) for row in rows if (due := row._take_due(now)) and due.slots]
+        bulk.update(cls, [{name: getattr(row, name) for name in PROGRESS} for row in rows])
+        cls.fire(firings)
+
+    def _take_due(self, now: datetime) -> Due | None:
+        try:
+            due = self.definition.due(self.next_at or now, now, self.fired)
+        except Exception as error:
+            problem = as_text(f"The stored trigger cannot be read: {error}")
+            if problem != self.problem:
+                log.event(
+                    "trigger.unreadable", "%s #%s: %s", type(self).__name__, self.pk, problem, level=logging.ERROR
+                )
+            self.problem, self.wake_at = problem, now + LOOK_AGAIN
+            return None
+        if due.missed:
+            name = type(self).__name__
+            log.event("trigger.missed", "%s #%s missed %d slots", name, self.pk, due.missed, level=logging.WARNING)
+        self.next_at = self.wake_at = due.next_at
+        self.last_slot = due.slots[-1] if due.slots else self.last_slot
+        self.fired += len(due.slots)
+        self.missed += due.missed
+        self.problem = ""
+        return due
+
+
+def _slots_of(spec: Any) -> Any:
+    return {name: value for name, value in spec.items() if name not in OPTIONS} if isinstance(spec, dict) else spec

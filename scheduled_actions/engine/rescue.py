@@ -1,0 +1,37 @@
+"""Takes back the jobs of workers that are gone."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+
+from django.db.models import F, QuerySet
+
+from logging_json import Logger
+from scheduled_actions.engine import queue
+from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.errors import Verdict
+from scheduled_actions.engine.models import Job
+
+log = Logger(__name__)
+
+
+def rescue(jobs: QuerySet[Job], in_user_code: Mapping[int, Verdict] | None = None) -> None:
+    """Return running jobs to the queue with a crash on their record, skipping any that are still locked.
+
+    `in_user_code` names the jobs whose code the worker was running, each with the verdict that it had on it. Those
+    with a verdict, or else all of those, take the blame; with none named, every job does.
+    """
+    suspects = in_user_code or {}
+    blamed = {pk for pk, verdict in suspects.items() if verdict} or set(suspects)
+    with transaction():
+        found = list(jobs.select_for_update(skip_locked=True).order_by("pk"))
+        for job in found:
+            job.verdict = suspects.get(job.pk) or Verdict.CRASHED
+        groups = defaultdict(list)
+        for lane, group in queue.by_lane(found):
+            for job in lane.rescued(group):
+                groups[job.verdict, int(job.pk in blamed or not blamed)].append(job)
+        for (verdict, blame), group in groups.items():
+            queue.put_back(group, verdict=verdict, crashes=F("crashes") + blame)
+    if found:
+        log.event("jobs.rescued", "Rescued %d jobs of a worker that is gone", len(found), level=logging.WARNING)

@@ -1,0 +1,52 @@
+"""Fields, indexes and base classes that make our tables behave alike on every database."""
+
+from typing import Any, Self, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, models
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ExactCharField(models.CharField):
+    """Text that equals only itself, where MySQL would ignore case, accents and trailing spaces."""
+
+    def db_parameters(self, connection: BaseDatabaseWrapper) -> Any:
+        collation = {"postgresql": "C", "mysql": "utf8mb4_0900_bin"}.get(connection.vendor)
+        if getattr(connection, "mysql_is_mariadb", False):
+            collation = "utf8mb4_nopad_bin"
+        return {**super().db_parameters(connection), "collation": collation}
+
+
+class SparseIndex(models.Index):
+    """An index that leaves out rows whose first column is null, where the database can."""
+
+    def create_sql(self, model: type[models.Model], schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        partial = schema_editor.connection.features.supports_partial_indexes
+        condition = models.Q((f"{self.fields[0]}__isnull", False)) if partial else None
+        index = models.Index(fields=self.fields, name=self.name, condition=condition)
+        return index.create_sql(model, schema_editor, using, **kwargs)
+
+
+class PrimaryQuerySet(models.QuerySet[M]):
+    """Reads from the default database whatever a router says: a replica's lag would break our locks and fences."""
+
+    @property
+    def db(self) -> str:
+        return getattr(self, "_db", None) or DEFAULT_DB_ALIAS
+
+    def locked(self, *, skip: bool = False) -> Self:
+        """Lock these rows until the transaction ends; with `skip`, leave out those that others have locked."""
+        return self.select_for_update(skip_locked=skip)
+
+
+class Row(models.Model):
+    """The base of our models. Its key is 64 bits wide whatever `DEFAULT_AUTO_FIELD` says."""
+
+    id = models.BigAutoField(primary_key=True)
+
+    objects = PrimaryQuerySet.as_manager()
+
+    class Meta:
+        abstract = True
+        base_manager_name = "objects"

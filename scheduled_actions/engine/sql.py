@@ -1,0 +1,194 @@
+"""The engine's hand-written SQL. The statements are PostgreSQL's; `queue` uses the ORM on other databases."""
+
+from typing import Any
+
+from django.db import connection
+
+from scheduled_actions.conf import conf
+from scheduled_actions.engine.statements import Session, Statement, on_postgresql, session
+
+CHANNEL = "paceline"
+JOB = "scheduled_actions_job"
+READY, RUNNING = 1, 2
+
+CLAIMED_COLUMNS = """
+    job.id, job.claim, job.queue, job.code, job.priority, job.key, job.ref, job.payload, job.context, job.tries,
+    job.snoozes, job.crashes, job.verdict, date_part('epoch', job.due_at), date_part('epoch', job.expires_at)
+"""
+
+_READY_HERE = f"""
+    state = {READY} AND lane = %(lane)s::text
+    AND NOT code = ANY(ARRAY(SELECT code FROM scheduled_actions_missingcode WHERE cluster = %(cluster)s::bigint))
+"""
+
+# Steps through the index from one queue's name to the next, so a long queue costs no more than a short one.
+QUEUES = f"""
+    queues(name) AS (
+        SELECT (SELECT queue FROM {JOB} WHERE state = {READY} AND lane = %(lane)s::text ORDER BY queue LIMIT 1)
+        UNION ALL
+        SELECT (
+            SELECT queue FROM {JOB} WHERE state = {READY} AND lane = %(lane)s::text AND queue > name
+            ORDER BY queue LIMIT 1
+        ) FROM queues WHERE name IS NOT NULL
+    )
+"""
+
+_TAKE = f"""
+    UPDATE {JOB} job
+    SET state = {RUNNING}, cluster = %(cluster)s::bigint, shift = %(shift)s::bigint, claim = %(claim)s::bigint
+"""
+
+# The common table expressions that claim the best jobs over a lane's queues.
+CLAIMED = f"""
+    {QUEUES},
+    claimed AS (
+        {_TAKE} WHERE id = ANY(ARRAY(
+            SELECT id FROM queues, LATERAL (
+                SELECT id, priority FROM {JOB} WHERE {_READY_HERE} AND queue = name
+                ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
+            ) head
+            WHERE name IS NOT NULL AND (%(queues)s::text[] IS NULL OR name = ANY(%(queues)s::text[]))
+            ORDER BY priority, id LIMIT %(limit)s::int
+        )) RETURNING job.*
+    )
+"""
+
+claim = Statement("claim", f"WITH RECURSIVE {CLAIMED} SELECT {CLAIMED_COLUMNS} FROM claimed job", by_index=True)
+
+heads = Statement(
+    "heads",
+    f"""
+    WITH RECURSIVE {QUEUES}
+    SELECT name FROM queues, LATERAL (
+        SELECT id, priority FROM {JOB} WHERE {_READY_HERE} AND queue = name ORDER BY priority, id LIMIT 1
+    ) head ORDER BY priority, id
+    """,
+    by_index=True,
+)
+
+# `state + 0` keeps the planner on the key's index, and `OFFSET 0` keeps the probe from becoming a join.
+claim_with_twins = Statement(
+    "claim_with_twins",
+    f"""
+    WITH best AS MATERIALIZED (
+        SELECT id, key FROM {JOB} job
+        WHERE {_READY_HERE} AND queue = %(queue)s::text
+            AND NOT EXISTS (SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0)
+        ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
+    )
+    {_TAKE} WHERE id = ANY(
+        ARRAY(SELECT id FROM best WHERE key IS NULL) || ARRAY(
+            SELECT id FROM {JOB} WHERE key = ANY(ARRAY(SELECT key FROM best)) AND state + 0 = {READY}
+            FOR UPDATE SKIP LOCKED
+        )
+    ) RETURNING {CLAIMED_COLUMNS}
+    """,
+    by_index=True,
+)
+
+# The common table expression that deletes the jobs whose claims hold. `claims` maps each id to its claim.
+FINISHED = f"""
+    finished AS (
+        DELETE FROM {JOB}
+        WHERE id = ANY(%(ids)s::bigint[]) AND claim = (%(claims)s::jsonb -> id::text)::bigint
+        RETURNING *
+    )
+"""
+
+finish = Statement("finish", f"WITH {FINISHED} SELECT id, watched FROM finished", by_index=True)
+
+notify = Statement("notify", f"SELECT pg_notify('{CHANNEL}', %(lane)s::text)")
+
+
+def insert_statement(table: str, varying: dict[str, str], shared: dict[str, str], notifies: bool) -> Statement:
+    """Build an insert of many rows. `varying` and `shared` map column names to their types."""
+    columns = ", ".join(f'"{name}"' for name in (*varying, *shared))
+    values = ", ".join([*(f'r."{name}"' for name in varying), *(f"%({n})s::{kind}" for n, kind in shared.items())])
+    source = f" FROM {_records(varying)}" if varying else ""
+    also = f", (SELECT pg_notify('{CHANNEL}', %(_lane)s::text))" if notifies else ""
+    return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT {values}{source} RETURNING id{also}")
+
+
+def update_statement(table: str, varying: dict[str, str]) -> Statement:
+    changes = ", ".join(f'"{name}" = r."{name}"' for name in varying if name != "id")
+    return Statement(
+        "update",
+        f"UPDATE {table} t SET {changes} FROM {_records(varying)}"
+        " WHERE t.id = ANY(%(_ids)s::bigint[]) AND t.id = r.id RETURNING 1",
+    )
+
+
+def _records(columns: dict[str, str]) -> str:
+    types = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
+    return f"json_to_recordset(%(_rows)s::json) AS r({types})"
+
+
+def update_each(table: str, columns: list[str], rows: list[list[Any]]) -> None:
+    """Update rows on any database. Each row gives its values, then its id."""
+    changes = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
+    with connection.cursor() as cursor:
+        cursor.executemany(f"UPDATE {table} SET {changes} WHERE id = %s", rows)
+
+
+def database_time() -> float:
+    postgresql = "SELECT date_part('epoch', clock_timestamp())"
+    mysql = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6"
+    return float(_ask(postgresql if on_postgresql() else mysql))
+
+
+def bound_transaction() -> None:
+    """Have PostgreSQL end this transaction if its process freezes or its machine vanishes."""
+    if on_postgresql():
+        _ask(f"SELECT set_config('idle_in_transaction_session_timeout', '{conf().LEASE * 1000:.0f}', true)")
+
+
+def bound_session() -> None:
+    """Do as `bound_transaction` does, for a MySQL connection that never runs user code."""
+    if connection.vendor == "mysql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET SESSION wait_timeout = {max(conf().LEASE, 2):.0f}")
+
+
+def open_session(wrapper: Any) -> Session | None:
+    """Describe a cluster's new connection. Behind a pooler there is no session to speak of."""
+    raw = wrapper.connection
+    if wrapper.vendor == "mysql":
+        return Session(raw.thread_id(), prepares=False)
+    if wrapper.vendor != "postgresql":
+        return None
+    with wrapper.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        if cursor.fetchone()[0] != raw.info.backend_pid:
+            return None
+        # Without this, the query of a killed worker runs on, and may commit.
+        cursor.execute("SET client_connection_check_interval = 500")
+    driver_prepares = getattr(raw, "prepare_threshold", None) is not None or wrapper.features.uses_server_side_binding
+    return Session(raw.info.backend_pid, prepares=not driver_prepares)
+
+
+def listen() -> bool:
+    """Subscribe this thread's connection to wake-ups, and say whether any can come."""
+    with connection.cursor() as cursor:
+        if possible := on_postgresql() and session() is not None:
+            cursor.execute(f"LISTEN {CHANNEL}")
+    return possible
+
+
+def cancel_query(session_id: int) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_cancel_backend({session_id:d})" if on_postgresql() else f"KILL QUERY {session_id:d}")
+
+
+def vacuum_often(_: Any, schema_editor: Any) -> None:
+    """Vacuum the queue by its churn, not its size: a million jobs due tomorrow must not let dead rows pile up."""
+    if schema_editor.connection.vendor == "postgresql":
+        schema_editor.execute(
+            f"ALTER TABLE {JOB} SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,"
+            " autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)"
+        )
+
+
+def _ask(query: str) -> Any:
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        return cursor.fetchone()[0]

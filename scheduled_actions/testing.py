@@ -1,0 +1,202 @@
+"""Run a site's background work inside its tests, with no cluster: `drain` and `advance`."""
+
+import inspect
+import os
+import signal
+import threading
+import time
+import unittest
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from django.db import DatabaseError, connection, transaction
+
+from scheduled_actions.durations import Duration, to_seconds
+from scheduled_actions.engine import bulk, claiming, clock, interrupts, lanes, membership, pruning, timers
+from scheduled_actions.engine.errors import CodeMissing, Interrupted, Verdict
+from scheduled_actions.engine.models import Job, MissingCode
+from scheduled_actions.engine.queue import Claimed
+from scheduled_actions.engine.shift import Shift
+
+__all__ = ["advance", "drain", "now", "start_cluster"]
+
+T = TypeVar("T")
+MOST_JOBS_AT_ONE_MOMENT = 1_000_000
+now = clock.now
+
+
+def drain(*, raise_errors: bool = True) -> None:
+    """Run everything that is due, here and now. The first error in user code is raised, once it is recorded."""
+    with _Run(raise_errors).going() as run:
+        run.drain()
+
+
+def advance(duration: Duration, *, raise_errors: bool = True) -> None:
+    """Move the engine's clock on, running what falls due on the way. The clock goes back after the test."""
+    seconds = to_seconds(duration, "duration")
+    with _Run(raise_errors).going() as run:
+        end = round(clock.time() + seconds, 6)
+        while (upcoming := run.drain()) <= end:
+            _clock.stopped_at = upcoming
+        _clock.stopped_at = end
+        pruning.prune()
+
+
+def start_cluster() -> None:
+    """Do what a starting cluster does: sync the schedules declared in code, then send `cluster_started`."""
+    for start in membership.on_start:
+        start()
+
+
+class _TestClock:
+    """Stands still while work runs, so that timings come out exact, and runs on between calls."""
+
+    def __init__(self) -> None:
+        self.ahead = 0.0
+        self.stopped_at: float | None = None
+        self.test = ""
+
+    def read(self) -> float:
+        if self.stopped_at is not None:
+            return self.stopped_at
+        if self.test != _pytest_test():
+            self.reset()
+        return clock.real_time() + self.ahead
+
+    def stop(self) -> None:
+        self.stopped_at = round(clock.time(), 6)
+        if clock.stand_in is None:
+            clock.stand_in, self.test = self.read, _pytest_test()
+            self._reset_after_unittest()
+
+    def resume(self) -> None:
+        self.ahead, self.stopped_at = max((self.stopped_at or 0) - clock.real_time(), 0), None
+
+    def reset(self) -> None:
+        clock.stand_in, self.ahead = None, 0
+
+    def _reset_after_unittest(self) -> None:
+        frame = inspect.currentframe()
+        while frame := frame and frame.f_back:
+            if isinstance(case := frame.f_locals.get("self"), unittest.TestCase):
+                case.addCleanup(self.reset)
+                return
+            if isinstance(cls := frame.f_locals.get("cls"), type) and issubclass(cls, unittest.TestCase):
+                cls.addClassCleanup(self.reset)
+                return
+
+
+def _pytest_test() -> str:
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+
+
+_clock = _TestClock()
+
+
+class _Run:
+    def __init__(self, raise_errors: bool) -> None:
+        self.raise_errors = raise_errors
+        self.cluster = claiming.new_token()
+        self.errors: list[BaseException] = []
+        self.jobs = 0
+        self.next_look = float("inf")
+
+    @contextmanager
+    def going(self) -> Iterator["_Run"]:
+        if _clock.stopped_at is not None:
+            raise RuntimeError("drain() and advance() cannot be called from the work that they run.")
+        _clock.stop()
+        try:
+            yield self
+        finally:
+            _clock.resume()
+        bulk.delete(MissingCode.objects.filter(cluster=self.cluster))
+
+    def drain(self) -> float:
+        """Run all that is due, and return the next time at which anything is."""
+        limit = self.jobs + MOST_JOBS_AT_ONE_MOMENT
+        while True:
+            before, self.next_look = self.jobs, float("inf")
+            for timer in timers.registry:
+                for moment in timer.earliest():
+                    if moment <= clock.now():
+                        self.jobs += timer.fire()
+                    else:
+                        self.next_look = min(self.next_look, moment.timestamp())
+            ready = set(Job.objects.ready().values_list("lane", flat=True).distinct())
+            for name, lane in lanes.registry.items():
+                if name in ready:
+                    lane.serve(_TestShift(lane, self, limit))
+                if self.errors:
+                    raise self.errors[0]
+            if self.jobs == before:
+                return self.next_look
+
+
+@contextmanager
+def _sparing_the_tests_transaction() -> Iterator[None]:
+    """Let code that expects autocommit hit a database error without breaking the transaction that a test runs in."""
+    savepoint = connection.savepoint() if connection.in_atomic_block else None
+    try:
+        yield
+    except (DatabaseError, Interrupted):
+        if savepoint:
+            transaction.set_rollback(False)
+            transaction.savepoint_rollback(savepoint)
+        raise
+    finally:
+        if savepoint:
+            transaction.savepoint_commit(savepoint)
+
+
+class _TestShift(Shift):
+    offline = True
+
+    def __init__(self, lane: lanes.Lane, run: _Run, limit: int) -> None:
+        super().__init__(lane, run.cluster, claiming.new_token())
+        self.run, self.limit = run, limit
+
+    @property
+    def active(self) -> bool:
+        if self.run.jobs > self.limit:
+            raise RuntimeError("The work never ends: it keeps making more work that is due at once.")
+        return not self.run.errors
+
+    def rest(self) -> bool:
+        return False
+
+    def look_again_at(self, moment: float) -> None:
+        self.run.next_look = min(self.run.next_look, round(moment + 1e-6, 6))
+
+    def persist(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def guard(self, job: Claimed, code: Callable[[], T], timeout: float | None, *, cancellable: bool = False) -> T:
+        with _sparing_the_tests_transaction():
+            # Only a timeout that the site chose applies: a default one would end a session in the debugger.
+            if timeout and cancellable and threading.current_thread() is threading.main_thread():
+                return self._within(timeout, code)
+            return code()
+
+    def _within(self, timeout: float, code: Callable[[], T]) -> T:
+        deadline = time.monotonic() + timeout
+        alarm = threading.Timer(timeout, signal.pthread_kill, [threading.get_ident(), interrupts.SIGNAL])
+        previous = signal.signal(interrupts.SIGNAL, interrupts.on_signal)
+        alarm.start()
+        try:
+            return interrupts.interruptible(code, lambda: Verdict(Verdict.TIMED_OUT * (time.monotonic() >= deadline)))
+        finally:
+            alarm.cancel()
+            alarm.join()
+            signal.signal(interrupts.SIGNAL, previous)
+
+    def was_stopped(self, job: Claimed) -> bool:
+        return Job.objects.filter(pk=job.id, cancelled=True).exists()
+
+    def worked(self) -> None:
+        self.run.jobs += 1
+
+    def report(self, error: BaseException) -> None:
+        if self.run.raise_errors and not isinstance(error, Interrupted | CodeMissing):
+            self.run.errors.append(error)
