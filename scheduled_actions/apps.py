@@ -1,0 +1,30 @@
+from django.apps import AppConfig
+from django.core import checks
+from django.utils.module_loading import autodiscover_modules
+
+
+class ScheduledActionsConfig(AppConfig):
+    name = "scheduled_actions"
+    verbose_name = "Scheduled actions"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from scheduled_actions import definitions, history, syncing  # noqa: F401
+        from scheduled_actions.checks import check_all
+        from scheduled_actions.engine import lanes, membership, timers
+        from scheduled_actions.engine.chores import ChoreLane
+        from scheduled_actions.models import Trigger
+        from scheduled_actions.running import admission
+        from scheduled_actions.running.lane import ActionLane, RecoveryLane
+
+        checks.register(check_all)
+        for lane in (ActionLane(), RecoveryLane(), ChoreLane()):
+            lanes.register(lane)
+        timers.register(Trigger.timer())
+        timers.register(admission.turns())
+        membership.on_start.append(syncing.start)
+        membership.on_change.append(syncing.reconcile)
+
+        autodiscover_modules("actions")
+        definitions.actions.close_choices()
+        definitions.listeners.close_choices()

@@ -1,0 +1,114 @@
+"""REJECT, ALLOW and REPLACE, decided under the instance's lock when a run falls due.
+
+An instance's jobs share a key. A held job is let go when no other of its key is ahead of it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef, Q
+
+from scheduled_actions.definitions import Concurrency
+from scheduled_actions.engine import clock, lanes, queue
+from scheduled_actions.engine.models import JobQuerySet
+from scheduled_actions.engine.timers import Timer
+from scheduled_actions.models import ActionInstance, Execution, Job
+from scheduled_actions.models.execution import execution_id
+from scheduled_actions.running import health
+from scheduled_actions.running.order import LANE, Order
+
+State = Job.State
+REJECTED = "rejected"
+TRY_AGAIN = timedelta(seconds=0.05)
+UNRUN = {
+    REJECTED: (Execution.Status.SKIPPED, "Another run of this instance was queued or running."),
+    lanes.EXPIRED: (Execution.Status.SKIPPED, "No worker was free within the trigger's grace."),
+    lanes.CANCELLED: (Execution.Status.CANCELLED, ""),
+}
+ADMITTED = ~Q(plain_state=State.WAITING) | Q(tries__gt=0)
+
+
+def lock(ids: Iterable[int]) -> dict[int, ActionInstance]:
+    """Lock the instances that nobody else has locked. The runs of the others must wait."""
+    return {instance.pk: instance for instance in ActionInstance.objects.filter(pk__in=ids).locked(skip=True)}
+
+
+class Door:
+    """Decides on the runs of some locked instances, in the order in which they fell due."""
+
+    def __init__(self, instances: dict[int, ActionInstance]) -> None:
+        self.instances = instances
+        guarded = [pk for pk, instance in instances.items() if instance.concurrency != Concurrency.ALLOW]
+        self._occupied = set(self._admitted().filter(key__in=guarded).values_list("key", flat=True))
+        self._passed: set[int] = set()
+        self._skipped: Counter[int] = Counter()
+
+    def decide(self, order: Order) -> State | None:
+        """Return the job's state, which is WAITING if that cannot be decided yet, or None to skip the run."""
+        if (instance := self.instances.get(order.instance or 0)) is None:
+            return State.WAITING
+        state = self._decide(instance, order)
+        if state is None:
+            self._skipped[instance.pk] += 1
+        elif state != State.WAITING:
+            self._occupied.add(instance.pk)
+            self._passed.add(instance.pk)
+        return state
+
+    def close(self) -> None:
+        for pk, instance in self.instances.items():
+            health.count_skips(instance, self._skipped[pk], after_a_run=pk in self._passed)
+
+    def _decide(self, instance: ActionInstance, order: Order) -> State | None:
+        if order.in_turn:
+            return State.HELD
+        if instance.concurrency == Concurrency.ALLOW or instance.pk not in self._occupied:
+            return State.READY
+        if instance.concurrency != Concurrency.REPLACE:
+            return None
+        # A rival that passed just now is not in the queue yet, and one that is locked would keep us waiting.
+        rivals = self._admitted().filter(key=instance.pk)
+        if instance.pk in self._passed or len(rivals.locked(skip=True).values_list("pk")) < rivals.count():
+            return State.WAITING
+        queue.cancel(rivals)
+        return State.HELD if rivals.exists() else State.READY
+
+    @staticmethod
+    def _admitted() -> JobQuerySet:
+        return Job.objects.by_key().filter(ADMITTED)
+
+
+def admit(jobs: list[Job]) -> list[Job]:
+    """Pass jobs that waited for their time through the door. A retry has been through it already."""
+    fresh = [job for job in jobs if not job.tries and job.key is not None]
+    instances = {job.key for job in fresh if job.key}
+    door = Door(lock(instances))
+    existing = set(ActionInstance.objects.filter(pk__in=instances).values_list("pk", flat=True))
+    payloads = dict(Job.objects.filter(pk__in=[job.pk for job in fresh]).values_list("pk", "payload"))
+    decided: dict[State | None, list[Job]] = {state: [] for state in (*State, None)}
+    for job in fresh:
+        if job.key in existing:
+            decided[door.decide(Order.read(job.ref, payloads[job.pk]))].append(job)
+        else:
+            queue.discard([job], lanes.CANCELLED)
+    queue.discard(decided[None], REJECTED)
+    queue.rows(decided[State.HELD]).update(state=State.HELD, wake_at=None)
+    queue.rows(decided[State.WAITING]).update(
+        wake_at=clock.now() + TRY_AGAIN * (clock.stand_in is None)
+    )  # A test's clock stands still.
+    door.close()
+    return [job for job in jobs if job.pk not in payloads] + decided[State.READY]
+
+
+def record_unrun(refs: Sequence[str | None], reason: str) -> None:
+    status, error = UNRUN[reason]
+    executions = Execution.objects.filter(pk__in=[execution_id(ref) for ref in refs])
+    executions.update(status=status, ended_at=clock.now(), **({"error": error} if error else {}))
+
+
+def turns() -> Timer:
+    ahead = Job.objects.by_key().filter(
+        ADMITTED, ~Q(plain_state=State.HELD) | Q(pk__lt=OuterRef("pk")), key=OuterRef("key")
+    )
+    return Timer(Job.objects.filter(~Exists(ahead), state=State.HELD, lane=LANE), "due_at", queue.make_ready)

@@ -1,0 +1,46 @@
+"""Notices when an instance starts failing and when it recovers, and tells its owners once of each."""
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+
+from scheduled_actions.engine import chores, clock
+from scheduled_actions.models import ActionInstance, Execution
+
+MOST_SKIPS = 3
+
+
+def count_skips(instance: ActionInstance, skipped: int, *, after_a_run: bool) -> None:
+    """Add to a locked instance's count of runs skipped in a row."""
+    skips = skipped + (0 if after_a_run else instance.skips)
+    if skips != instance.skips:
+        ActionInstance.objects.filter(pk=instance.pk).update(skips=skips)
+    if skipped and skips >= MOST_SKIPS:
+        _fail(instance, "keeps being skipped", f"{skips} runs in a row were skipped: an earlier one has not ended.")
+
+
+def record(instance: ActionInstance, execution: int, status: str, error: str) -> None:
+    """Take note of how a locked instance's execution ended."""
+    if status in Execution.BAD:
+        _fail(instance, "is failing", f"Execution #{execution} ended as {status}.\n\n{error}")
+    elif status == Execution.Status.COMPLETED and instance.failing_since:
+        ActionInstance.objects.filter(pk=instance.pk).update(failing_since=None, skips=0)
+        since = f"{instance.failing_since:%Y-%m-%d %H:%M:%S %Z}"
+        _tell(instance, "has recovered", f"Execution #{execution} completed. The trouble began at {since}.")
+
+
+def _fail(instance: ActionInstance, what: str, detail: str) -> None:
+    if not instance.failing_since:
+        ActionInstance.objects.filter(pk=instance.pk).update(failing_since=clock.now())
+        _tell(instance, what, f"{detail}\n\nThere will be no more mail about this until it recovers.")
+
+
+def _tell(instance: ActionInstance, what: str, detail: str) -> None:
+    to = instance.owners or [admin if isinstance(admin, str) else admin[1] for admin in settings.ADMINS]
+    if to or instance.watchers:
+        subject = " ".join(f"{instance} {what}".split())
+        body = f"{subject}, as of {clock.now():%Y-%m-%d %H:%M:%S %Z}.\n\n{detail}\n"
+        chores.later(send_mail, subject=subject, body=body, to=to, cc=instance.watchers)
+
+
+def send_mail(subject: str, body: str, to: list[str], cc: list[str]) -> None:
+    EmailMessage(f"{settings.EMAIL_SUBJECT_PREFIX}{subject}", body, settings.SERVER_EMAIL, to, cc=cc).send()
