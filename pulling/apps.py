@@ -1,0 +1,27 @@
+from django.apps import AppConfig
+from django.utils.module_loading import autodiscover_modules
+
+
+class PullingConfig(AppConfig):
+    name = "pulling"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from pulling import history  # noqa: F401
+        from pulling.feed import feeds
+        from pulling.models import ScheduledPull
+        from pulling.polls.lane import PollLane
+        from pulling.provider import providers
+        from pulling.running import freshness
+        from pulling.running.lane import PullLane
+        from pulling.running.ticks import SupplyLane
+        from scheduled_actions.engine import lanes, timers
+
+        for lane in (PullLane(), PollLane(), SupplyLane()):
+            lanes.register(lane)
+        timers.register(ScheduledPull.timer())
+        timers.register(freshness.timer)
+
+        autodiscover_modules("feeds")
+        feeds.close_choices()
+        providers.close_choices()

@@ -1,0 +1,122 @@
+from typing import Any
+
+from django.db import IntegrityError, models
+from django.db.transaction import atomic
+
+from scheduled_actions.engine import clock, queue
+from scheduled_actions.engine.awaitable import Ending
+from scheduled_actions.engine.code import needing
+from scheduled_actions.engine.models import Job
+from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
+from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH
+
+LANE = "polls"
+REF = "poll:"
+FEED = "feed:"
+STEPS = ("source", "until_true", "then", "on_failure")
+
+
+class PollStateQuerySet(PrimaryQuerySet["PollState"]):
+    def start(self, plan: dict[str, Any], timeout: float | None, key: str | None) -> "PollState":
+        """Do the work of `Poll.execute`."""
+        source, now = plan["source"], clock.time()
+        functions = [plan[step].get("function") for step in STEPS if step in plan]
+        code = needing(FEED + source["feed"] if "feed" in source else None, *functions, plan["retry"]["when"])
+        while True:
+            if key is not None and (going := self.filter(live_key=key).first()):
+                return going
+            try:
+                with atomic():
+                    state = self.create(
+                        name=source.get("feed") or source["function"],
+                        plan=plan,
+                        key=key or "",
+                        live_key=key,
+                        started_at=clock.at(now),
+                        next_poll_at=clock.at(now),
+                        timeout_at=None if timeout is None else clock.at(now + timeout),
+                    )
+                    queue.enqueue(LANE, [{"code": code, "ref": state.job_ref}])
+                    return state
+            except IntegrityError:
+                # A locking read sees the rival's row even where this transaction's snapshot is older.
+                with atomic():
+                    if going := self.filter(live_key=key).locked().first():
+                        return going
+                if key is None:
+                    raise
+
+    def going(self) -> "PollStateQuerySet":
+        return self.filter(status=PollState.Status.POLLING)
+
+    def cancel(self) -> int:
+        return queue.cancel_refs([f"{REF}{pk}" for pk in self.going().values_list("pk", flat=True)])
+
+    def poll_now(self) -> int:
+        """Skip the present wait of those that are between polls."""
+        return sum(state.poll_now() for state in self.going().only("pk"))
+
+
+class PollState(Row):
+    """A poll, from its start to its end."""
+
+    class Status(models.TextChoices):
+        POLLING = "polling"
+        SUCCEEDED = "succeeded"
+        TIMED_OUT = "timed_out", "Timed out"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    class Stage(models.TextChoices):
+        WAITING = "waiting", "Between polls"
+        REQUESTED = "requested", "Waiting for its request"
+        ANSWERED = "answered", "Has an answer to judge"
+        SATISFIED = "satisfied", "Running its callback"
+
+    name = ExactCharField(max_length=PATH_LENGTH, help_text="The function or the feed that is polled.")
+    key = ExactCharField(max_length=NAME_LENGTH, default="", db_index=True, help_text="The `id` given to `execute`.")
+    live_key = ExactCharField(max_length=NAME_LENGTH, null=True, unique=True)
+    plan = models.JSONField(help_text="Its functions, keywords and delays. It may hold secrets: mask it for show.")
+    status = models.CharField(max_length=10, choices=Status, default=Status.POLLING.value, db_index=True)
+    stage = models.CharField(max_length=10, choices=Stage, default=Stage.WAITING.value)
+    iteration = models.BigIntegerField(default=0, help_text="The polls made so far.")
+    errors = models.BigIntegerField(default=0, help_text="In a row.")
+    error = models.TextField(default="")
+    result = models.JSONField(null=True, help_text="What satisfied the condition. Of a request, `Response.to_json()`.")
+    started_at = models.DateTimeField()
+    next_poll_at = models.DateTimeField(null=True)
+    timeout_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    objects = PollStateQuerySet.as_manager()  # type: ignore[misc]
+
+    class Meta(Row.Meta):
+        verbose_name = "poll"
+        default_permissions = ("view",)
+        permissions = [("cancel_pollstate", "Can cancel poll"), ("hasten_pollstate", "Can poll now")]
+        indexes = [SparseIndex(fields=["ended_at"], name="paceline_poll_age")]
+
+    def __str__(self) -> str:
+        return f"Poll #{self.pk} of {self.name}"
+
+    @property
+    def job_ref(self) -> str:
+        return f"{REF}{self.pk}"
+
+    def ending(self) -> Ending | None:
+        if self.status == self.Status.POLLING:
+            return None
+        return Ending(self.status == self.Status.SUCCEEDED, self.status, self.result, self.error)
+
+    def cancel(self) -> bool:
+        """End it without a callback. Return False if it had ended or was cancelled already."""
+        cancelled = queue.cancel(Job.objects.filter(ref=self.job_ref)) > 0
+        self.refresh_from_db()
+        return cancelled
+
+    def poll_now(self) -> bool:
+        with atomic():
+            # The job's lock comes before the poll's, everywhere.
+            job = Job.objects.filter(ref=self.job_ref, state=Job.State.WAITING)
+            between = PollState.objects.filter(pk=self.pk, stage=self.Stage.WAITING)
+            return bool(job.locked() and between.update(next_poll_at=clock.now()) and queue.hasten(job))

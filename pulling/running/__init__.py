@@ -1,0 +1,1 @@
+"""How a pull is claimed, sent, handled and settled."""

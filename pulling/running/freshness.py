@@ -1,0 +1,68 @@
+"""Reports a feed as stale, once, when it has had no good response for `stale_after`; and once when it recovers."""
+
+import logging
+from collections.abc import Iterable
+from datetime import timedelta
+
+from logging_json import Logger
+from pulling import signals
+from pulling.feed import feeds
+from pulling.models import FeedState, Tally
+from scheduled_actions.durations import to_seconds
+from scheduled_actions.engine import bulk, chores, clock
+from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.timers import Timer
+
+log = Logger("pulling")
+WITHOUT_THE_CODE = timedelta(seconds=5)
+
+
+def watch(paths: Iterable[str]) -> None:
+    """Start watching those of these feeds that have a `stale_after`."""
+    if watched := {feed.path for path in paths if (feed := feeds.find(path)) and feed.stale_after}:
+        now = clock.now()
+        new = watched - set(FeedState.objects.filter(feed__in=watched).values_list("feed", flat=True))
+        states = [FeedState(feed=path, watched_since=now, check_at=now) for path in sorted(new)]
+        FeedState.objects.bulk_create(states, ignore_conflicts=True)
+
+
+def refresh(paths: Iterable[str]) -> None:
+    """Note that these feeds have had a good response."""
+    stale = FeedState.objects.filter(feed__in=paths, stale_since__isnull=False)
+    if stale.exists():
+        with transaction():
+            for state in stale.locked(skip=True):
+                state.stale_since, state.check_at = None, clock.now()
+                state.save()
+                chores.later(announce, path=state.feed, stale=False)
+
+
+def _check(states: list[FeedState]) -> None:
+    now = clock.now()
+    for state in states:
+        feed = feeds.find(state.feed)
+        if feed and (not feed.stale_after or feed.path != state.feed):
+            bulk.delete(FeedState.objects.filter(pk=state.pk))
+            continue
+        if feed and feed.stale_after:
+            fresh_at = max(Tally.objects.of(feed.path).last_success_at or state.watched_since, state.watched_since)
+            state.check_at = fresh_at + timedelta(seconds=to_seconds(feed.stale_after, "stale_after"))
+            if state.check_at <= now:
+                state.stale_since, state.check_at = now, None
+                chores.later(announce, path=state.feed, stale=True)
+        else:
+            state.check_at = now + WITHOUT_THE_CODE  # Another cluster may have it.
+        state.save()
+
+
+def announce(path: str, stale: bool) -> None:
+    feed = feeds.get(path)
+    if stale:
+        log.event("feed.stale", "%s is stale", path, level=logging.ERROR, outcome="failure")
+    else:
+        log.event("feed.recovered", "%s has recovered", path, outcome="success")
+    signal = signals.feed_stale if stale else signals.feed_recovered
+    signal.send_robust(feed, feed=feed, last_success_at=feed.statistics().last_success_at)
+
+
+timer = Timer(FeedState.objects.all(), "check_at", _check)

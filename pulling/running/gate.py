@@ -1,0 +1,70 @@
+"""Claims a provider's pulls and books their send times, in one transaction under its row's lock."""
+
+import math
+from typing import NamedTuple
+
+from django.db.models import Count
+from django.db.models.functions import Coalesce
+
+from pulling import limits
+from pulling.limits import Ledger, Limiter, Slot
+from pulling.models import ProviderState
+from pulling.provider import Provider, providers
+from pulling.queueing import LANE
+from scheduled_actions.conf import conf
+from scheduled_actions.engine import claiming, clock
+from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.models import Job
+from scheduled_actions.engine.queue import Claimed
+
+CONTENDED = 0.005
+FULL = 0.02
+
+
+class Grant(NamedTuple):
+    jobs: list[Claimed]
+    slots: list[Slot]
+    again_at: float | None = None  # When to ask again, if the provider's limits cut this claim short.
+    closed: bool = False  # Paused or disabled.
+
+
+class Gate:
+    def __init__(self, name: str, *, offline: bool = False) -> None:
+        self.name = name
+        self.provider: type[Provider] = providers.defined.get(name, Provider)
+        self.limiter = Limiter(limits.parse(self.provider.rate), conf().RATE_MARGIN, instant=offline)
+        self._row = ProviderState.objects.filter(name=name)
+
+    def ensure_row(self) -> None:
+        ProviderState.objects.named(self.name)
+
+    def admit(self, who: claiming.Claimant, most: int, *, extra_slots: int = 0, lookahead: float = 0) -> Grant:
+        """Claim up to `most` requests. `extra_slots`, for requests claimed before, are booked first."""
+        with transaction():
+            state = self._row.locked(skip=True).values_list("enabled", "paused_until", "next_slot", "buckets").first()
+            if state is None:
+                return Grant([], [], clock.time() + CONTENDED)
+            enabled, paused_until, next_slot, buckets = state
+            now = clock.time()
+            if not enabled or (paused_until and paused_until.timestamp() > now):
+                return Grant([], [], paused_until.timestamp() if enabled and paused_until else math.inf, closed=True)
+
+            ledger = Ledger(next_slot, buckets)
+            room = self.limiter.room(ledger, now, lookahead)
+            extra = int(min(extra_slots, room))
+            seats = self._seats() if most and room > extra else math.inf
+            count = int(min(most, room - extra, seats))
+            jobs = claiming.claim_with_twins(who, self.name, count) if count > 0 else []
+            requests = len({job.id if job.key is None else job.key for job in jobs})
+            slots = self.limiter.book(ledger, clock.time(), extra + requests)
+            if slots:
+                self._row.update(next_slot=ledger.next_slot, buckets=ledger.buckets)
+            if extra + requests >= room:
+                return Grant(jobs, slots, self.limiter.next_room(ledger, now, lookahead))
+            return Grant(jobs, slots, now + FULL if requests >= seats else None)
+
+    def _seats(self) -> float:
+        if self.provider.max_in_flight is None:
+            return math.inf
+        flying = Job.objects.running().filter(lane=LANE, queue=self.name)
+        return int(self.provider.max_in_flight - flying.aggregate(n=Count(Coalesce("key", "id"), distinct=True))["n"])

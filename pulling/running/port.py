@@ -1,0 +1,75 @@
+"""One provider's place in one worker: its connections, its credentials, and how many of its pulls to hold."""
+
+import time
+from collections.abc import Callable
+
+from django.utils.module_loading import import_string
+
+from pulling.errors import Unsendable
+from pulling.running.flight import Flight
+from pulling.running.gate import Gate
+from pulling.running.keyring import Keyring
+from pulling.transport import Fetch, Line
+from scheduled_actions.engine.lanes import LOOKAHEAD
+
+NARROWEST, FIRST, UNPROVEN, WIDEST = 4, 16, 64, 1024
+BODY_BYTES = 64_000_000  # What the responses in hand may add up to, going by their recent sizes.
+
+
+class Port:
+    """It outlives shifts, so that connections stay alive between them.
+
+    `window` is how many pulls it may have in hand. It widens while that is what holds the provider back, and narrows
+    when responses wait for a handler, so that a claim stays close to the work and urgent pulls overtake.
+    """
+
+    def __init__(self, name: str, done: Callable[[list[Fetch]], None], wake: Callable[[], None]) -> None:
+        self.gate = Gate(name)
+        self.keyring = Keyring(self.gate.provider)
+        self.renewing = False
+        self.parked: list[Flight] = []  # Waiting for credentials.
+        self.in_hand = 0
+        self.window = FIRST
+        self.ask_at = 0.0  # On the monotonic clock, as are the next two.
+        self.asked_at = self.widened_at = 0.0
+        self.saturated = False
+        self.line: Line | None = None
+        self.broken: Unsendable | None = None
+        self._widest = UNPROVEN
+        provider = self.gate.provider
+        try:
+            client = import_string(provider.client) if isinstance(provider.client, str) else provider.client
+            self.line = Line(
+                client, provider.connection_options(), limited=self.gate.limiter.limited, done=done, wake=wake
+            )
+        except Exception as error:
+            self.broken = Unsendable(f"The client of {name} cannot be used: {error}")
+
+    @property
+    def room(self) -> int:
+        return max(self.window - self.in_hand, 0)
+
+    @property
+    def slots_wanted(self) -> int:
+        return self.line.slots_wanted if self.line and self.in_hand and self.gate.limiter.limited else 0
+
+    @property
+    def lookahead(self) -> float:
+        return max(LOOKAHEAD, self.line.notice if self.line and self.gate.limiter.limited else 0)
+
+    def widen(self) -> None:
+        if (now := time.monotonic()) - self.widened_at > LOOKAHEAD / 4:
+            self.window, self.widened_at = min(self.window * 2, max(self._widest, NARROWEST)), now
+
+    def learn(self, flights: list[Flight]) -> None:
+        """Adjust the window to flights that have been handled."""
+        size = sum(flight.size or 0 for flight in flights) / len(flights)
+        self._widest = int(min(WIDEST, BODY_BYTES / (size + 1)))
+        if max(flight.backlogged for flight in flights) > LOOKAHEAD:
+            self.window, self.widened_at = self.window * 3 // 4, time.monotonic() + LOOKAHEAD
+        self.window = max(min(self.window, self._widest), NARROWEST)
+
+    def withdraw(self) -> list[Flight]:
+        """Take back the flights that have not been sent."""
+        flights, self.parked = self.parked, []
+        return flights + [fetch.tag for fetch in self.line.withdraw()] if self.line else flights

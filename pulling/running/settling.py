@@ -1,0 +1,132 @@
+"""Writes down how flights ended: their jobs, history, statistics and validators, in one transaction."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db import connection
+
+from pulling.errors import PullError
+from pulling.models import Pull, Tally, Validator
+from pulling.models.queued_pull import stored_request
+from pulling.models.tally import COUNTS
+from pulling.polls import answers
+from pulling.running.flight import POLL_REF, Flight, Outcome
+from scheduled_actions.engine import bulk, clock, queue
+from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.errors import describe
+from scheduled_actions.engine.models import Job
+
+CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+LONGEST_VALIDATOR = 1000
+
+
+def settle(flights: Sequence[Flight]) -> list[Flight]:
+    """Settle these flights, and return those whose claims still held."""
+    ended = [flight for flight in flights if flight.outcome in (Outcome.SUCCEEDED, Outcome.FAILED)]
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    with transaction():
+        finished = queue.finish([job for flight in ended for job in flight.jobs]) if ended else set()
+        ours = [flight for flight in ended if flight.job.id in finished]
+        now = clock.now()
+        bulk.insert(Pull, [_history(flight, counts[flight.feed.path]) for flight in ours], ended_at=now)
+        _keep_validators(
+            [flight for flight in ours if flight.validator and flight.http_status != 304 and not flight.error]
+        )
+        for flight in ours:
+            if flight.for_poll:
+                answers.deliver(flight.job.ref, None if flight.error else flight.fetch.response, _error_text(flight))
+        for flight in flights:
+            if flight.outcome in (Outcome.RETRY, Outcome.THROTTLED) and _put_back(flight):
+                counts[flight.feed.path]["retries" if flight.outcome is Outcome.RETRY else "throttled"] += 1
+                ours.append(flight)
+        _tally(counts, now)
+    for flight in flights:
+        flight.settled = True
+    return ours
+
+
+def record_discarded(jobs: list[Job], status: str) -> None:
+    now, rows = clock.now(), []
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for job in jobs:
+        request, for_poll = stored_request(job.code, job.payload), str(job.ref).startswith(POLL_REF)
+        counts[job.code][status] += 1
+        shown = {"feed": job.code, "method": request.method, "url": request.shown_url}
+        rows.append(
+            shown
+            | {"job_id": job.pk, "due_at": job.due_at, "tries": job.tries, "payload": "" if for_poll else job.payload}
+        )
+        if for_poll:
+            answers.deliver(job.ref, None, f"The request was {status}.")
+    bulk.insert(Pull, rows, status=status, ended_at=now)
+    _tally(counts, now)
+
+
+def _history(flight: Flight, counts: Counter[str]) -> bulk.Values:
+    job, request, duplicates = flight.job, flight.request, len(flight.jobs) - 1
+    status = "failed" if flight.error else "succeeded"
+    counts[status] += 1
+    if duplicates:
+        counts["duplicates"] += duplicates
+    if flight.http_status == 304 and not flight.error:
+        counts["not_modified"] += 1
+    return {
+        "job_id": min(twin.id for twin in flight.jobs) if duplicates else job.id,
+        "due_at": clock.at(job.due_at),
+        "tries": job.tries + 1,
+        "size": flight.size,
+        "elapsed": flight.elapsed,
+        "duplicates": duplicates,
+        "http_status": flight.http_status,
+        "status": status,
+        "feed": flight.feed.path,
+        "method": request.method,
+        "url": request.shown_url,
+        "error": _error_text(flight) if flight.error else "",
+        "payload": job.payload if flight.error and not flight.for_poll else "",
+    }
+
+
+def _error_text(flight: Flight) -> str:
+    if not (error := flight.error):
+        return ""
+    own = isinstance(error, PullError) and not error.__cause__
+    text = describe(error, with_traceback=not own)
+    return text.replace(flight.request.url, flight.request.shown_url)
+
+
+def _put_back(flight: Flight) -> bool:
+    if flight.outcome is Outcome.THROTTLED:
+        # The provider's pause holds it back, so it keeps its place.
+        return any([queue.requeue(job, snoozes=job.snoozes + 1) for job in flight.jobs])  # noqa: C419
+    due_at = clock.time() + flight.wait
+    return any([queue.requeue(job, due_at=due_at, tries=job.tries + 1) for job in flight.jobs])  # noqa: C419
+
+
+def _keep_validators(flights: list[Flight]) -> None:
+    if not flights:
+        return
+    validators = {}
+    for flight in flights:
+        response: Any = flight.fetch.response
+        given = {ours: response.headers.get(theirs, "") for theirs, ours in CONDITIONS.items()}
+        usable = {name: v for name, v in given.items() if 0 < len(v) <= LONGEST_VALIDATOR and v.isprintable()}
+        validators[flight.validator or 0] = Validator(pk=flight.validator, headers=usable, stored_at=clock.now())
+    Validator.objects.bulk_create(
+        [validators[pk] for pk in sorted(validators)],
+        update_conflicts=True,
+        update_fields=["headers", "stored_at"],
+        unique_fields=["pk"] if connection.features.supports_update_conflicts_with_target else None,
+    )
+
+
+def _tally(counts: dict[str, Counter[str]], now: datetime) -> None:
+    rows = [
+        {name: counted[name] for name in COUNTS}
+        | {"feed": feed, "last_success_at": now if counted["succeeded"] else None}
+        | {"last_failure_at": now if counted["failed"] or counted["retries"] or counted["throttled"] else None}
+        for feed, counted in counts.items()
+    ]
+    bulk.insert(Tally, rows)
