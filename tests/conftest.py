@@ -1,0 +1,32 @@
+import pytest
+
+from pulling.clients.conformance.servers import Server
+from tests.support.cluster import Cluster
+
+
+@pytest.fixture(autouse=True)
+def _marks_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TEST_MARKS", str(tmp_path_factory.mktemp("marks")))
+
+
+@pytest.fixture
+def start_cluster(transactional_db, tmp_path):
+    """Give a function that starts a real cluster, and takes `Cluster`'s options. All are killed after the test."""
+    clusters = []
+
+    def start(**options):
+        clusters.append(Cluster(tmp_path / f"cluster-{len(clusters)}.log", **options))
+        return clusters[-1]
+
+    yield start
+    for cluster in clusters:
+        cluster.kill()
+        print(f"--- {cluster.log.name}\n{cluster.log.read_text()[-20_000:]}")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A real HTTP server, which is the `base_url` of the site's providers in the clusters started after it."""
+    with Server() as server:
+        monkeypatch.setenv("TEST_PROVIDER_URL", server.origin)
+        yield server

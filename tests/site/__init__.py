@@ -1,0 +1,1 @@
+"""The site that the tests run: in the test process under `drain`, and in real clusters."""

@@ -1,0 +1,138 @@
+import os
+import signal
+import time
+
+from pulling import BadResponse, Credentials, Feed, Provider, Retry, Throttled
+from tests.site.marks import hold, mark, marks
+from tests.site.models import Write
+
+FLAVOURS = os.environ.get("TEST_FLAVOURS", "").split()
+
+
+class Base(Provider):
+    base_url = os.environ.get("TEST_PROVIDER_URL", "http://provider.test")
+    client = os.environ.get("TEST_CLIENT", Provider.client)
+    verify = os.environ.get("TEST_CA_FILE", True)
+
+
+class Recording(Feed):
+    """Writes each response. A request's properties can make its handler misbehave."""
+
+    provider = Base
+    retry = Retry(times=2, delay=0.01)
+    timeout = 20
+
+    def check(self, response):
+        if response.content.startswith(b"slow down"):
+            raise Throttled(int(response.content.split()[-1]))
+        if response.content == b"oops":
+            raise BadResponse("the body says oops")
+
+    def on_response(self, response):
+        orders = response.request.properties
+        if "before" in orders:
+            mark("handling", url=response.request.url)
+            hold(orders["before"])
+        Write.objects.create(name=response.request.url.rpartition("/")[2], value=response.text)
+        mark("handled", url=response.request.url)
+        if "after" in orders:
+            hold(orders["after"])
+        if "die" in orders:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if "raise" in orders:
+            raise RuntimeError(orders["raise"])
+
+    def on_error(self, request, error):
+        mark("gave up", url=request.url, error=type(error).__name__)
+
+
+class Light(Feed):
+    """Touches no table, so its pulls are settled in batches."""
+
+    provider = Base
+
+
+def provider_and_feed(name, feed_options=None, **options):
+    provider = type(f"{name}Provider", (Base,), {"__module__": __name__, **options})
+    return type(name, (Recording,), {"__module__": __name__, "provider": provider, **(feed_options or {})})
+
+
+OneAtATime = provider_and_feed("OneAtATime", max_in_flight=1)
+FourAtATime = provider_and_feed("FourAtATime", max_in_flight=4)
+OnePerSecond = provider_and_feed("OnePerSecond", rate="1/s")
+TenPerSecond = provider_and_feed("TenPerSecond", {"retry": Retry(times=9, delay=0)}, rate="10/s")
+Metered = provider_and_feed("Metered", rate=("100/s", "3/m", "5/h"))
+Other = provider_and_feed("Other")
+
+
+class AlsoTenPerSecond(Recording):
+    provider = TenPerSecond.provider
+
+
+class Keyed(Base):
+    def credentials(self):
+        mark("credentials")
+        return Credentials(headers={"X-Api-Key": f"s3cret-{len(marks('credentials'))}"}, params={"k": "qu3ry-secret"})
+
+
+class Private(Recording):
+    provider = Keyed
+    timeout = 1
+
+
+class Impatient(Recording):
+    timeout = 0.5
+    handler_timeout = 0.5
+    max_bytes = 100_000
+    retry = None
+
+
+class Conditional(Recording):
+    conditional = True
+
+
+class Watched(Recording):
+    stale_after = 60
+
+
+class Supplied(Recording):
+    def scheduled_requests(self, scheduled):
+        mark("supplied")
+        tick = len(marks("supplied"))
+        if tick == 2:
+            raise RuntimeError("no list today")
+        return [f"/{scheduled.key}-{tick}"]
+
+
+class Anywhere(Recording):
+    provider = None
+
+
+if "declared" in FLAVOURS:
+
+    class Newer(Recording):
+        pass
+
+
+def look(name, ready_at=1, hold_on=None):
+    """A poll's function: its result is the number of times that it has been called."""
+    mark(f"polled {name}", clock=time.time())
+    if hold_on:
+        hold(hold_on)
+    count = len(marks(f"polled {name}"))
+    return {"count": count, "ready": count >= ready_at}
+
+
+def is_ready(result):
+    return (result.json() if hasattr(result, "json") else result)["ready"]
+
+
+def keep(result, name, hold_on=None):
+    Write.objects.create(name=name, value=result.json() if hasattr(result, "json") else result)
+    mark("kept")
+    if hold_on:
+        hold(hold_on)
+
+
+def alert(state):
+    mark("alert", status=state.status)

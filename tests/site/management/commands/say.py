@@ -1,0 +1,19 @@
+import sys
+
+from django.core.management.base import BaseCommand
+
+from tests.site.marks import hold, mark
+
+
+class Command(BaseCommand):
+    def add_arguments(self, parser):
+        parser.add_argument("text")
+        parser.add_argument("--exit", type=int, default=0)
+        parser.add_argument("--hold")
+
+    def handle(self, text, **options):
+        self.stdout.write(text)
+        mark("said")
+        if options["hold"]:
+            hold(options["hold"])
+        sys.exit(options["exit"])

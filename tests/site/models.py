@@ -1,0 +1,11 @@
+from django.db import models
+
+
+class Write(models.Model):
+    """A database write made by user code, to count afterwards."""
+
+    name = models.CharField(max_length=200)
+    value = models.JSONField(null=True)
+
+    def __str__(self):
+        return self.name
