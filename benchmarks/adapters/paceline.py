@@ -4,11 +4,12 @@ import functools
 from datetime import UTC, datetime, timedelta
 
 from django.core.management import call_command
+from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.dispatch import receiver
 
 import logging_json
-from benchmarks.common import SCRATCH, SETTINGS, configure_django
+from benchmarks.common import SCRATCH, SETTINGS, configure_django, sql
 
 configure_django(
     *("logging_json", "scheduled_actions", "pulling", "workflows", "django_q", "django_structlog"),
@@ -29,7 +30,7 @@ from benchmarks.site.feeds import Matches
 from pulling import Priority, Request
 from pulling.models import Pull, QueuedPull
 from scheduled_actions import Concurrency, IntervalTrigger
-from scheduled_actions.models import ActionInstance, Execution
+from scheduled_actions.models import ActionInstance, Execution, Trigger
 from scheduled_actions.signals import cluster_started
 
 PATH = SETTINGS.get("path", "/matches/")
@@ -78,7 +79,20 @@ def schedule_pulls(numbers, every):
 
 
 def store_idle_schedules(n):
-    schedule(range(n), datetime.now(UTC) + timedelta(days=1))
+    """Register one, and let the database copy it: registering each would take minutes."""
+    schedule([0], datetime.now(UTC) + timedelta(days=1))
+    first = ActionInstance.objects.get()
+    copy_row(ActionInstance, n - 1, id=f"{first.pk} + copy", name="copy::text")
+    copy_row(Trigger, n - 1, id=f"{first.trigger.pk} + copy", instance_id=f"{first.pk} + copy")
+    for statement in connection.ops.sequence_reset_sql(no_style(), [ActionInstance, Trigger]):
+        sql(statement)
+
+
+def copy_row(model, copies, **changed):
+    table = model._meta.db_table
+    values = {f'"{field.column}"': changed.get(field.column, f'"{field.column}"') for field in model._meta.fields}
+    source = f"SELECT {', '.join(values.values())} FROM {table}, generate_series(1, {copies}) AS copy"
+    sql(f"INSERT INTO {table} ({', '.join(values)}) {source}")
 
 
 def queued():

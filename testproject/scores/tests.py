@@ -1,19 +1,17 @@
 """The site's own tests, which need no cluster and no network: `python testproject/manage.py test testproject`."""
 
 import json
-from typing import Any
+import logging
 
-from django.conf import settings
 from django.test import TestCase
 
 from pulling.models import ScheduledPull
-from pulling.testing import respond
+from pulling.testing import SentRequest, respond
 from scheduled_actions.models import ActionInstance
-from scheduled_actions.testing import advance, drain
+from scheduled_actions.testing import advance, start_cluster
 from testproject.demo.replay import Replay
 from testproject.demo.season import Season
 from testproject.scores import league
-from testproject.scores.feeds import follow_the_season
 from testproject.scores.models import Match
 
 SEASON = """{"name": "Tiny League", "matches": [
@@ -28,18 +26,20 @@ class SeasonTests(TestCase):
     """The first match is played from second 1 to second 5, and the second from 23 to 27."""
 
     def setUp(self) -> None:
+        logging.disable()
+        self.addCleanup(logging.disable, logging.NOTSET)
         self.replay = Replay(Season.model_validate(json.loads(SEASON)), seconds=48)
         self.elapsed = 0
-        follow_the_season()
+        start_cluster()
 
-    def play(self, seconds: int) -> list[Any]:
+    def play(self, seconds: int) -> list[SentRequest]:
         """Let time pass for the provider and the site alike, and return the requests that were sent."""
         requests = []
         for _ in range(seconds):
             self.elapsed += 1
             answers = {f"/matches/{number}": self.replay.match(number, self.elapsed) for number in self.replay.games}
             answers["/fixtures"] = self.replay.fixtures(self.elapsed)
-            with respond({settings.SCORES_URL + path: answer for path, answer in answers.items()}) as sent:
+            with respond(answers) as sent:
                 advance(1)
             requests += sent
         return requests
@@ -70,6 +70,5 @@ class SeasonTests(TestCase):
         Match.objects.create(id=1, home="Ash", away="Cedar", status="finished", away_goals=1)
         ScheduledPull.objects.all().cancel()
         advance(24 * 3600)
-        drain()
         report = ActionInstance.objects.get(name="Nightly report").executions.get()
         assert report.result == {"Cedar": 3, "Ash": 0}
