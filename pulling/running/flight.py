@@ -1,11 +1,14 @@
 """A flight: one try at one request, for a job and the twins that were claimed with it."""
 
 import json
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import orjson
 
 from pulling.credentials import Bound
+from pulling.errors import PullError
+from pulling.transport.urls import split
+from scheduled_actions.engine.errors import describe
 from pulling.feed import Feed
 from pulling.request import Request
 from pulling.transport import Fetch
@@ -17,7 +20,7 @@ POLL_BYTES = 5_000_000  # A poll's response is stored for its condition and its 
 SAFE_TO_REPEAT = frozenset(("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"))
 
 
-class Outcome(Enum):
+class Outcome(IntEnum):
     SUCCEEDED = auto()
     FAILED = auto()
     RETRY = auto()
@@ -59,6 +62,18 @@ class Flight:
     def tries(self) -> int:
         """The failed tries so far, of the twin that has had the fewest."""
         return self.job.tries if len(self.jobs) == 1 else min(job.tries for job in self.jobs)
+
+    def error_text(self) -> str:
+        """Describe the error as it may be stored or shown. Ours name their cause, and need no traceback."""
+        if not (error := self.error):
+            return ""
+        text = describe(error, with_traceback=not isinstance(error, PullError) or error.__cause__ is not None)
+        _, _, target = split(self.request.url)
+        return (
+            text.replace(self.request.url, self.request.shown_url).replace(target, "/***")
+            if self.request.log_url and len(target) > 1
+            else text
+        )
 
     def prepare(self, credentials: Bound | None) -> Fetch:
         request, feed = self.request, self.feed

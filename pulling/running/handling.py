@@ -10,7 +10,7 @@ from pulling.errors import BadStatus, PullError, Throttled
 from pulling.feed import Feed
 from pulling.headers import LONGEST_RETRY_AFTER, retry_after
 from pulling.response import Response
-from pulling.running import reporting
+from pulling.running.reporting import Reporter
 from pulling.running.envelope import Envelope
 from pulling.running.flight import Flight, Outcome
 from pulling.running.settling import settle
@@ -29,6 +29,7 @@ class Handling:
     def __init__(self, shift: Shift) -> None:
         self.shift = shift
         self.envelope = Envelope(lazy=not shift.offline)
+        self._reporter = Reporter()
         self._errors: tuple[type[BaseException], ...] = USER_ERRORS if shift.offline else (BaseException,)
 
     def handle(self, flight: Flight) -> None:
@@ -39,7 +40,7 @@ class Handling:
                     self._fail(flight, error)
             except ClaimLost:
                 flight.outcome, flight.settled = Outcome.LOST, True
-            reporting.log_outcome(flight)
+            self._reporter.log_outcome(flight)
 
     def _take_response(self, flight: Flight) -> BaseException | None:
         response: Any = flight.fetch.response

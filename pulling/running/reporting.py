@@ -11,7 +11,7 @@ from pulling.running.flight import Flight, Outcome
 
 log = Logger("pulling")
 WINDOW = 10.0
-LINES = 10  # For each feed and outcome, in each window and worker. The rest are logged at DEBUG.
+LINES = 10  # For each feed and outcome, in each window and handler thread. The rest are logged at DEBUG.
 TRACED_LINES = 100  # For pulls that a request or a `log_context` asked for, which someone may search for.
 EVENTS = {
     Outcome.SUCCEEDED: ("pull.ended", "succeeded", logging.INFO),
@@ -30,38 +30,40 @@ class Budget:
     left_out: int = 0
 
 
-_budgets: defaultdict[tuple[object, ...], Budget] = defaultdict(Budget)
+class Reporter:
+    def __init__(self) -> None:
+        self._budgets: defaultdict[tuple[object, ...], Budget] = defaultdict(Budget)
 
-
-def log_outcome(flight: Flight) -> None:
-    traced = bool(flight.job.context) and (flight.job.ref is None or flight.for_poll)
-    budget, now = _budgets[flight.feed, flight.outcome, traced], time.monotonic()
-    if now > budget.renews_at:
-        budget.renews_at, budget.spent = now + WINDOW, 0
-    budget.spent += 1
-    if budget.spent <= (TRACED_LINES if traced else LINES):
-        _log(flight, None, budget.left_out or None)
-        budget.left_out = 0
-    else:
-        budget.left_out += 1
-        if log.is_enabled_for(logging.DEBUG):
-            _log(flight, logging.DEBUG, None)
+    def log_outcome(self, flight: Flight) -> None:
+        traced = bool(flight.job.context) and (flight.job.ref is None or flight.for_poll)
+        budget, now = self._budgets[flight.job.code, flight.outcome, traced], time.monotonic()
+        if now > budget.renews_at:
+            budget.renews_at, budget.spent = now + WINDOW, 0
+        budget.spent += 1
+        if budget.spent <= (TRACED_LINES if traced else LINES):
+            _log(flight, None, budget.left_out or None)
+            budget.left_out = 0
+        else:
+            budget.left_out += 1
+            if log.is_enabled_for(logging.DEBUG):
+                _log(flight, logging.DEBUG, None)
 
 
 def _log(flight: Flight, level: int | None, left_out: int | None) -> None:
     action, words, usual_level = EVENTS[flight.outcome or Outcome.LOST]
-    error = flight.error
+    # A traceback may quote the URL that a `log_url` is there to hide.
+    as_text = isinstance(flight.error, PullError) or flight.request.log_url
     log.event(
         action,
         "%s %s %s%s",
         flight.request.method,
         flight.request.shown_url,
         words,
-        f": {error}" if isinstance(error, PullError) else "",
+        f": {flight.error_text()}" if flight.error and as_text else "",
         level=level or usual_level,
         outcome="success" if flight.outcome is Outcome.SUCCEEDED else "failure",
         duration=flight.elapsed,
-        exc_info=None if isinstance(error, PullError) else error,
+        exc_info=None if as_text else flight.error,
         status=flight.http_status,
         lines_left_out=left_out,
     )

@@ -36,7 +36,7 @@ def settle(flights: Sequence[Flight]) -> list[Flight]:
         )
         for flight in ours:
             if flight.for_poll:
-                answers.deliver(flight.job.ref, None if flight.error else flight.fetch.response, _error_text(flight))
+                answers.deliver(flight.job.ref, None if flight.error else flight.fetch.response, flight.error_text())
         for flight in flights:
             if flight.outcome in (Outcome.RETRY, Outcome.THROTTLED) and _put_back(flight):
                 counts[flight.feed.path]["retries" if flight.outcome is Outcome.RETRY else "throttled"] += 1
@@ -84,17 +84,9 @@ def _history(flight: Flight, counts: Counter[str]) -> bulk.Values:
         "feed": flight.feed.path,
         "method": request.method,
         "url": request.shown_url,
-        "error": _error_text(flight) if flight.error else "",
+        "error": flight.error_text(),
         "payload": job.payload if flight.error and not flight.for_poll else "",
     }
-
-
-def _error_text(flight: Flight) -> str:
-    if not (error := flight.error):
-        return ""
-    own = isinstance(error, PullError) and not error.__cause__
-    text = describe(error, with_traceback=not own)
-    return text.replace(flight.request.url, flight.request.shown_url)
 
 
 def _put_back(flight: Flight) -> bool:

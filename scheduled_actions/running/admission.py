@@ -56,6 +56,11 @@ class Door:
             self._passed.add(instance.pk)
         return state
 
+    def replaces(self, order: Order) -> bool:
+        """Say whether a later run of the same instance would cancel this one."""
+        instance = self.instances.get(order.instance or 0)
+        return instance is not None and instance.concurrency == Concurrency.REPLACE and not order.in_turn
+
     def close(self) -> None:
         for pk, instance in self.instances.items():
             health.count_skips(instance, self._skipped[pk], after_a_run=pk in self._passed)
@@ -67,9 +72,9 @@ class Door:
             return State.READY
         if instance.concurrency != Concurrency.REPLACE:
             return None
-        # A rival that passed just now is not in the queue yet, and one that is locked would keep us waiting.
+        # A rival that someone else has locked would keep us waiting.
         rivals = self._admitted().filter(key=instance.pk)
-        if instance.pk in self._passed or len(rivals.locked(skip=True).values_list("pk")) < rivals.count():
+        if len(rivals.locked(skip=True).values_list("pk")) < rivals.count():
             return State.WAITING
         queue.cancel(rivals)
         return State.HELD if rivals.exists() else State.READY
@@ -87,11 +92,13 @@ def admit(jobs: list[Job]) -> list[Job]:
     existing = set(ActionInstance.objects.filter(pk__in=instances).values_list("pk", flat=True))
     payloads = dict(Job.objects.filter(pk__in=[job.pk for job in fresh]).values_list("pk", "payload"))
     decided: dict[State | None, list[Job]] = {state: [] for state in (*State, None)}
+    latest = {job.key: job for job in fresh}
     for job in fresh:
-        if job.key in existing:
-            decided[door.decide(Order.read(job.ref, payloads[job.pk]))].append(job)
-        else:
+        order = Order.read(job.ref, payloads[job.pk])
+        if job.key not in existing or (job is not latest[job.key] and door.replaces(order)):
             queue.discard([job], lanes.CANCELLED)
+        else:
+            decided[door.decide(order)].append(job)
     queue.discard(decided[None], REJECTED)
     queue.rows(decided[State.HELD]).update(state=State.HELD, wake_at=None)
     queue.rows(decided[State.WAITING]).update(

@@ -77,14 +77,21 @@ class Keyed(Base):
 
 class Private(Recording):
     provider = Keyed
-    timeout = 1
+    timeout = 2
+    retry = Retry(times=1, delay=0)
 
 
 class Impatient(Recording):
     timeout = 0.5
-    handler_timeout = 0.5
-    max_bytes = 100_000
     retry = None
+
+
+class Hasty(Recording):
+    handler_timeout = 1
+
+
+class Small(Recording):
+    max_bytes = 100_000
 
 
 class Conditional(Recording):

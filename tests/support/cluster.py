@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from django.db import connection
+from django.db import connection, transaction
 
 from scheduled_actions import models
 
@@ -113,6 +113,12 @@ class Cluster:
     def signal_group(self, number):
         with suppress(ProcessLookupError):
             os.killpg(self.pid, number)
+
+    def suspend(self):
+        """Freeze every process, at a moment when none holds a lock on the cluster's row, or on a SQLite file."""
+        with transaction.atomic():
+            list(models.Cluster.objects.locked())
+            self.signal_group(signal.SIGSTOP)
 
     def stop(self):
         self.process.terminate()

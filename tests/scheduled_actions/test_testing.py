@@ -1,0 +1,40 @@
+import unittest
+from datetime import timedelta
+
+import pytest
+from django.test import TestCase
+from django.utils import timezone
+
+from scheduled_actions.engine import clock
+from scheduled_actions.testing import advance, now
+
+
+def is_real_time():
+    return abs(now() - timezone.now()) < timedelta(minutes=1)
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("run", range(2))
+def test_the_clock_goes_back_after_each_pytest_test(run):
+    assert is_real_time()
+    advance(timedelta(days=1))
+    assert now() - timezone.now() > timedelta(hours=23)
+
+
+@pytest.mark.django_db
+def test_the_clock_goes_back_after_each_unittest_test():
+    now()
+
+    class Case(unittest.TestCase):
+        def runTest(self):
+            advance(86_400)
+
+    assert Case().run().wasSuccessful()
+    assert clock.stand_in is None
+    assert is_real_time()
+
+
+class InsideATestCase(TestCase):
+    def test_advancing_backwards_is_refused(self):
+        with pytest.raises(ValueError, match="duration"):
+            advance(-1)
