@@ -7,12 +7,12 @@ import orjson
 
 from pulling.credentials import Bound
 from pulling.errors import PullError
-from pulling.transport.urls import split
-from scheduled_actions.engine.errors import describe
 from pulling.feed import Feed
 from pulling.request import Request
 from pulling.transport import Fetch
+from pulling.transport.urls import split
 from scheduled_actions.durations import to_seconds
+from scheduled_actions.engine.errors import describe
 from scheduled_actions.engine.queue import Claimed
 
 POLL_REF = "pollrequest:"

@@ -10,9 +10,9 @@ from pulling.errors import BadStatus, PullError, Throttled
 from pulling.feed import Feed
 from pulling.headers import LONGEST_RETRY_AFTER, retry_after
 from pulling.response import Response
-from pulling.running.reporting import Reporter
 from pulling.running.envelope import Envelope
 from pulling.running.flight import Flight, Outcome
+from pulling.running.reporting import Reporter
 from pulling.running.settling import settle
 from scheduled_actions.engine import clock, lanes, queue
 from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost

@@ -7,7 +7,6 @@ from typing import Any
 
 from django.db import connection
 
-from pulling.errors import PullError
 from pulling.models import Pull, Tally, Validator
 from pulling.models.queued_pull import stored_request
 from pulling.models.tally import COUNTS
@@ -15,7 +14,6 @@ from pulling.polls import answers
 from pulling.running.flight import POLL_REF, Flight, Outcome
 from scheduled_actions.engine import bulk, clock, queue
 from scheduled_actions.engine.db import transaction
-from scheduled_actions.engine.errors import describe
 from scheduled_actions.engine.models import Job
 
 CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}

@@ -5,13 +5,13 @@ import signal
 
 import psutil
 import pytest
-from django.db import connection
 from django_q.models import Success
 from django_q.tasks import async_task
 
 from pulling import Poll
 from pulling.models import Pull
 from scheduled_actions import IntervalTrigger, Retry
+from scheduled_actions.engine.lanes import reserved_workers
 from scheduled_actions.models import ActionInstance, Cluster, Execution
 from tests.site.actions import Note, hang, quiet
 from tests.site.feeds import Recording, is_ready, look
@@ -44,7 +44,7 @@ def test_killing_any_child_of_an_idle_cluster_does_not_wedge_it(start_cluster, s
     for victims in (lambda: cluster.workers, lambda: [cluster.monitor], lambda: [cluster.dispatcher]):
         for pid in (killed := victims()):
             os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not any(map(is_alive, killed)))  # noqa: B023
+        wait_for(lambda: not any(map(is_alive, killed)))
         assert_all_kinds_of_work_are_done(server)
     assert cluster.stop() == 0
 
@@ -116,13 +116,13 @@ def test_neither_long_actions_nor_a_backlog_of_site_tasks_stop_the_clock_or_take
     for _ in range(60):
         async_task("tests.site.tasks.held", "crowd")
     start_cluster()
-    wait_for(lambda: len(marks("ran")) + len(marks("task held")) == 3)
+    wait_for(lambda: len(marks("ran")) + len(marks("task held")) == 6 - reserved_workers())
 
     Recording.schedule("k", "/a", every=0.1, times=3)
     ticking = register(name="ticking", action=quiet, trigger=IntervalTrigger(0.1))
     wait_for_status(Poll(look, name="p").until_true(is_ready).static_delay(1).execute(), "succeeded")
     wait_for(lambda: Write.objects.exists() and ticking.executions.count() > 2)
-    assert len(marks("ran")) + len(marks("task held")) == 3
+    assert len(marks("ran")) + len(marks("task held")) == 6 - reserved_workers()
 
     let_go("crowd")
     wait_for(lambda: Success.objects.count() == 60 and len(marks("ran")) == 8)

@@ -15,7 +15,7 @@ from tests.site.marks import marks
 from tests.site.models import Write
 
 pytestmark = pytest.mark.django_db
-ANY = dict.fromkeys("/a /b /c /d /e /f".split(), "ok")
+ANY = dict.fromkeys(["/a", "/b", "/c", "/d", "/e", "/f"], "ok")
 
 
 def paths(sent):
