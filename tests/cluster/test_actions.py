@@ -31,8 +31,9 @@ def heard(event):
 
 def queries_running():
     query = {
-        "postgresql": "SELECT count(*) FROM pg_stat_activity WHERE query = 'SELECT pg_sleep(1000)' AND state = 'active' AND datname = current_database()",
-        "mysql": "SELECT count(*) FROM information_schema.processlist WHERE info = 'SELECT SLEEP(1000)' AND db = DATABASE()",
+        "postgresql": "SELECT count(*) FROM pg_stat_activity"
+        " WHERE wait_event = 'PgSleep' AND datname = current_database()",
+        "mysql": "SELECT count(*) FROM information_schema.processlist WHERE state = 'User sleep' AND db = DATABASE()",
     }.get(connection.vendor, "SELECT 0")
     with connection.cursor() as cursor:
         cursor.execute(query)
@@ -114,7 +115,7 @@ def test_four_clusters_fire_each_due_trigger_once(start_cluster):
     assert Execution.objects.count() == Execution.objects.values("instance").distinct().count() == 200
 
 
-@pytest.mark.skipif("connection.vendor == 'sqlite'", reason="An open write transaction blocks all of SQLite.")
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="An open write transaction blocks all of SQLite.")
 def test_an_open_transaction_of_the_sites_holds_up_only_the_rows_that_it_touches(start_cluster):
     start_cluster().wait_until_up()
     soon = timezone.now() + timedelta(seconds=1)

@@ -5,6 +5,7 @@ import signal
 
 import psutil
 import pytest
+from django.db import connection
 from django_q.models import Success
 from django_q.tasks import async_task
 
@@ -151,7 +152,7 @@ def test_workers_are_still_recycled(start_cluster, q, paceline):
     assert not Execution.objects.filter(status__in=Execution.BAD).exists()
 
 
-@pytest.mark.skipif("connection.vendor == 'sqlite'", reason="SQLite has no sessions to count.")
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no sessions to count.")
 def test_the_dispatcher_keeps_its_connections_whatever_conn_max_age_is(start_cluster):
     cluster = start_cluster(database={"CONN_MAX_AGE": 0})
     wait_for(lambda: marks("cluster started"))

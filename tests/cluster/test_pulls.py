@@ -221,7 +221,7 @@ def test_a_handler_past_its_deadline_is_the_culprit_and_its_worker_is_replaced(s
     assert (Write.objects.count(), len(marks("handling"))) == (10, 1)
 
 
-@pytest.mark.skipif("connection.vendor == 'sqlite'", reason="A suspended handler would hold SQLite's one write lock.")
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="A suspended handler would hold SQLite's one write lock.")
 def test_a_stale_handlers_transaction_is_refused(start_cluster, server):
     server.answers["/a"] = in_turn("older", "newer")
     Recording.pull("/a", properties={"before": "both"})
