@@ -82,16 +82,18 @@ def _insertion(
         if not (field.null or field.primary_key or field.has_db_default() or field.attname in (*varying, *shared))
     }
     fixed = (*shared, *defaults)
-    statement = sql.insert_statement(model._meta.db_table, _types(model, varying), _types(model, fixed), notifies)
+    statement = sql.insert_statement(
+        model._meta.db_table, column_types(model, varying), column_types(model, fixed), notifies
+    )
     return statement, defaults, [name for name in fixed if isinstance(_field(model, name), JSONField)]
 
 
 @cache
 def _updating(model: type[Model], varying: tuple[str, ...]) -> Statement:
-    return sql.update_statement(model._meta.db_table, _types(model, varying))
+    return sql.update_statement(model._meta.db_table, column_types(model, varying))
 
 
-def _types(model: type[Model], names: tuple[str, ...]) -> dict[str, str]:
+def column_types(model: type[Model], names: tuple[str, ...]) -> dict[str, str]:
     # A cast to varchar(n) would cut long text silently, where the column refuses it.
     return {name: _field(model, name).cast_db_type(connections[DEFAULT_DB_ALIAS]).split("(")[0] for name in names}
 

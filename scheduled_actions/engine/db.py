@@ -37,6 +37,17 @@ def transaction() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def bounded_session() -> Iterator[None]:
+    """Have MySQL drop this connection, and so its locks, if its process freezes inside the block."""
+    sql.bound_session()
+    try:
+        yield
+    finally:
+        with suppress(Error):
+            sql.free_session()
+
+
 def discard_connection() -> None:
     """Start this thread afresh, whatever state an error or an interrupt left its connection in."""
     broken = connections[DEFAULT_DB_ALIAS]

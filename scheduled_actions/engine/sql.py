@@ -149,6 +149,13 @@ def bound_session() -> None:
             cursor.execute(f"SET SESSION wait_timeout = {max(conf().LEASE, 2):.0f}")
 
 
+def free_session() -> None:
+    """Undo `bound_session`."""
+    if connection.vendor == "mysql":
+        with connection.cursor() as cursor:
+            cursor.execute("SET SESSION wait_timeout = DEFAULT")
+
+
 def open_session(wrapper: Any) -> Session | None:
     """Describe a cluster's new connection. Behind a pooler there is no session to speak of."""
     raw = wrapper.connection

@@ -48,11 +48,23 @@ def execute(instance: ActionInstance, parameters: dict[str, Any] | None, delay: 
 
 
 def call(
-    path: str, keywords: dict[str, Any], *, retry: dict[str, Any] | None, timeout: float | None, queue_name: str
+    path: str,
+    keywords: dict[str, Any],
+    *,
+    retry: dict[str, Any] | None,
+    timeout: float | None,
+    queue_name: str,
+    key: str = "",
 ) -> Execution:
     slot = clock.now()
     order = Order(
-        FUNCTION + path, slot.isoformat(), keywords, name=path, retry=retry, timeout=timeout, key=uuid.uuid4().hex
+        FUNCTION + path,
+        slot.isoformat(),
+        keywords,
+        name=path,
+        retry=retry,
+        timeout=timeout,
+        key=key or uuid.uuid4().hex,
     )
     with transaction():
         return Execution.objects.get(pk=_store([Launch(order, slot, queue_name)], [Job.State.READY])[0])
