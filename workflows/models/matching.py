@@ -1,0 +1,45 @@
+"""The tables that only matching uses."""
+
+from django.db import models
+
+from scheduled_actions.engine.schema import ExactCharField, Row
+from scheduled_actions.engine.storable import NAME_LENGTH
+
+
+class Wait(Row):
+    """Finds a paused unit by one type and key that it waits for."""
+
+    unit = models.ForeignKey("WorkUnit", models.CASCADE, related_name="+", db_constraint=False)
+    turn = models.BigIntegerField()
+    channel = models.BigIntegerField()
+
+    class Meta(Row.Meta):
+        default_permissions = ()
+        indexes = [models.Index(fields=["channel", "unit"], name="paceline_wait_channel")]
+
+    def __str__(self) -> str:
+        return f"Wait of unit #{self.unit_id}"
+
+
+class EventId(Row):
+    """An event's `id` that has counted."""
+
+    value = ExactCharField(max_length=NAME_LENGTH)
+    seen_at = models.DateTimeField(db_index=True)
+
+    class Meta(Row.Meta):
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["value"], name="paceline_event_id")]
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Gate(Row):
+    """Its one row is locked by the worker that is matching, where the database has no advisory locks."""
+
+    class Meta(Row.Meta):
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return "Gate"

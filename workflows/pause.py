@@ -1,0 +1,109 @@
+"""What a step returns to wait: one or more branches, of which the first to happen wins."""
+
+import inspect
+import json
+import uuid
+from collections.abc import Callable
+from datetime import MAXYEAR, datetime
+from enum import Enum
+from typing import Any, Self
+
+from scheduled_actions.durations import Duration, to_seconds
+from scheduled_actions.engine.awaitable import Awaitable
+from scheduled_actions.engine.code import function_path
+from scheduled_actions.engine.retry import Retry
+from scheduled_actions.engine.storable import check_json, check_name
+from workflows.events import ENDED, TIMEOUT, Stored, key_name, type_name
+
+StepMethod = Callable[..., Any]
+MOST_BRANCHES = 1000
+
+
+class Pause:
+    """Made by `Work.pause_for`, `sleep` and `call`. Each `or_` method adds a branch, and returns the same pause."""
+
+    def __init__(self, work: object) -> None:
+        self._work = work
+        self.branches: list[Stored] = []
+
+    def or_for(
+        self,
+        what: str | Enum | Awaitable,
+        /,
+        *,
+        key: object = None,
+        then: StepMethod,
+        on_failure: StepMethod | None = None,
+    ) -> Self:
+        """Go on if this event comes, or this execution, poll or unit ends."""
+        if isinstance(what, str | Enum):
+            if on_failure is not None:
+                raise ValueError("on_failure is for an execution, a poll or a unit: an event cannot fail.")
+            return self._add({"type": type_name(what), "key": key_name(key)}, then)
+        row: Any = what
+        if not isinstance(what, Awaitable) or row.pk is None:
+            raise ValueError(
+                f"type must be a string, an enum member, an Execution, a PollState or a WorkUnit, not {what!r:.60}."
+            )
+        if key is not None:
+            raise ValueError("key is for events only.")
+        return self._add(awaiting(row), then, on_failure)
+
+    def or_after(self, duration: Duration, *, then: StepMethod) -> Self:
+        """Go on if nothing else has happened this long after the pause."""
+        return self._add({"type": TIMEOUT, "after": to_seconds(duration, "duration")}, then)
+
+    def or_at(self, moment: datetime, *, then: StepMethod) -> Self:
+        """Go on if nothing else has happened by then."""
+        if not isinstance(moment, datetime) or moment.utcoffset() is None:
+            raise ValueError(f"moment must be a datetime with a time zone, not {moment!r:.60}.")
+        if moment.year == MAXYEAR:
+            raise ValueError("moment must be before the year 9999. To wait for ever, leave or_at out.")
+        return self._add({"type": TIMEOUT, "at": moment.timestamp()}, then)
+
+    def _call(
+        self,
+        function: Callable[..., Any],
+        keywords: dict[str, Any],
+        steps: tuple[StepMethod, StepMethod | None],
+        retry: Retry | None,
+        timeout: Duration | None,
+        queue: str,
+    ) -> Self:
+        if not isinstance(retry, Retry | None):
+            raise ValueError(f"retry must be a Retry, not {retry!r:.60}.")
+        call = {
+            "path": function_path(function, "function"),
+            # As text, or the branches' own nesting would count towards the databases' limit.
+            "keywords": json.dumps(check_json(keywords, "keywords"), ensure_ascii=False),
+            "retry": retry and retry.to_json(),
+            "timeout": None if timeout is None else to_seconds(timeout, "timeout", allow_zero=False),
+            "queue_name": check_name(queue, "queue"),
+            "key": uuid.uuid4().hex,
+        }
+        return self._add({"type": ENDED, "key": None, "call": call}, *steps)
+
+    def _add(self, branch: Stored, then: StepMethod, on_failure: StepMethod | None = None) -> Self:
+        if len(self.branches) >= MOST_BRANCHES:
+            raise ValueError(f"A pause may wait for at most {MOST_BRANCHES} things.")
+        same = (branch["type"], branch.get("key"))
+        if same[0] != TIMEOUT and any(same == (other["type"], other.get("key")) for other in self.branches):
+            raise ValueError(f"This pause already waits for type {same[0]!r} with key {same[1]!r}.")
+        branch["then"] = self._name_of(then, "then")
+        if on_failure is not None:
+            branch["on_failure"] = self._name_of(on_failure, "on_failure")
+        self.branches.append(branch)
+        return self
+
+    def _name_of(self, step: Any, field: str) -> str:
+        cls, function = type(self._work), getattr(step, "__func__", step)
+        name = getattr(step, "__name__", "")
+        if getattr(cls, name, None) is not function:  # A decorator has hidden its name.
+            name = next((name for name in dir(cls) if getattr(cls, name, None) is function), "")
+        if not (name and inspect.isfunction(function)) or inspect.iscoroutinefunction(function):
+            raise ValueError(f"{field} must be a plain method of {cls.__name__}, such as self.done, not {step!r:.60}.")
+        return check_name(name, field)
+
+
+def awaiting(row: Any) -> Stored:
+    return {"type": ENDED, "key": row.job_ref, "model": row._meta.concrete_model._meta.label_lower, "pk": row.pk}

@@ -1,0 +1,41 @@
+"""Sends the app's signals from a chore, so that no receiver runs inside a step, the dispatcher or a lock."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from logging_json.context import job_context
+from scheduled_actions.engine import chores
+from workflows import signals
+from workflows.events import Event, Stored
+from workflows.models import WorkUnit
+from workflows.work import works
+
+AT_ONCE = 50
+
+
+def of_unit(signal: str, unit: WorkUnit, step: str, error: str = "") -> list[Stored]:
+    if not getattr(signals, signal).has_listeners(works.find(unit.name)):
+        return []
+    return [{"signal": signal, "context": unit.context, "unit": unit.pk, "step": step, "error": error}]
+
+
+def of_event(signal: str, event: Stored) -> list[Stored]:
+    if not getattr(signals, signal).has_listeners(Event):
+        return []
+    return [{"signal": signal, "context": event["context"], "event": event}]
+
+
+def give(notices: Sequence[Stored]) -> None:
+    for first in range(0, len(notices), AT_ONCE):
+        chores.later(send, notices=notices[first : first + AT_ONCE])
+
+
+def send(notices: list[dict[str, Any]]) -> None:
+    units = WorkUnit.objects.in_bulk([notice["unit"] for notice in notices if "unit" in notice])
+    for notice in notices:
+        signal = getattr(signals, notice["signal"])
+        with job_context(notice["context"]):
+            if "event" in notice:
+                signal.send_robust(Event, event=Event.from_stored(notice["event"]))
+            elif unit := units.get(notice["unit"]):
+                signal.send_robust(works.find(unit.name), unit=unit, step=notice["step"], error=notice["error"])

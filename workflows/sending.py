@@ -1,0 +1,87 @@
+"""Sends events. Inside a caller's transaction this only appends: a worker matches them after the commit."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from django.dispatch import Signal
+
+from scheduled_actions.durations import Duration, to_seconds
+from scheduled_actions.engine import clock
+from scheduled_actions.engine.storable import check_json, check_name
+from workflows.events import Stored, channel, key_name, type_name
+
+
+def trigger(
+    type: str | Enum, data: Any = None, *, key: object = None, id: object = None, expires: Duration | None = None
+) -> None:
+    """Wake every unit that waits for this type and key. If none does, queue the event for the next that will.
+
+    An `id` counts once, whatever the type and key. `expires` bounds the time in the queue.
+    """
+    from workflows.running import mail
+
+    letter = _letter(type, data, key, id)
+    if expires is not None:
+        letter["event"]["until"] = letter["event"]["at"] + to_seconds(expires, "expires")
+    mail.post(letter)
+
+
+def inform(type: str | Enum, data: Any = None, *, key: object = None, id: object = None) -> None:
+    """Wake every unit that is waiting for this type and key now. If none is, the event is dropped."""
+    from workflows.running import mail, reading
+
+    letter = _letter(type, data, key, id)
+    mail.post(letter | {"only": reading.waiting_now(letter["channel"])})
+
+
+def connect(
+    signal: Signal,
+    type: str | Enum,
+    *,
+    queue: bool,
+    sender: Any = None,
+    key: Any = None,
+    data: Any = None,
+    id: Callable[..., object] | None = None,
+    when: Callable[..., object] | None = None,
+    expires: Duration | None = None,
+) -> Callable[[], None]:
+    """Send an event whenever a Django signal is sent: by `trigger` if `queue` is true, else by `inform`.
+
+    `key`, `data`, `id` and `when` are functions of the signal's keywords; `key` and `data` may be plain values too.
+    Returns a function that disconnects it.
+    """
+    name = type_name(type)
+    if not isinstance(queue, bool):
+        raise ValueError(f"queue must be True, to trigger, or False, to inform; not {queue!r:.60}.")
+    if expires is not None and not queue:
+        raise ValueError("expires needs queue=True: an informed event is never queued.")
+    for field, function in {"id": id, "when": when}.items():
+        if not (function is None or callable(function)):
+            raise ValueError(f"{field} must be a function of the signal's keywords.")
+    options = {} if expires is None else {"expires": to_seconds(expires, "expires")}
+    send: Callable[..., None] = trigger if queue else inform
+
+    def receive(**keywords: Any) -> None:
+        if not keywords.get("raw") and (when is None or when(**keywords)):
+            given = [each(**keywords) if callable(each) else each for each in (data, key, id)]
+            send(name, given[0], key=given[1], id=given[2], **options)
+
+    def disconnect() -> None:
+        signal.disconnect(receive, sender=sender)
+
+    signal.connect(receive, sender=sender, weak=False)
+    return disconnect
+
+
+def _letter(type: str | Enum, data: Any, key: object, id: object) -> Stored:
+    event: Stored = {
+        "type": type_name(type),
+        "key": key_name(key),
+        "data": check_json(data, "data"),
+        "id": None if id is None else check_name(id, "id"),
+        "at": clock.time(),
+        "until": None,
+    }
+    return {"channel": channel(event["type"], event["key"]), "event": event}

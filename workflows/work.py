@@ -1,0 +1,105 @@
+"""The class that a site's workflows extend."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from scheduled_actions.durations import Duration
+from scheduled_actions.engine.awaitable import Awaitable
+from scheduled_actions.engine.code import Registry, path_of
+from scheduled_actions.engine.errors import CodeMissing
+from scheduled_actions.engine.retry import Retry
+from scheduled_actions.options import DEFAULT
+from workflows.pause import Pause, StepMethod
+
+if TYPE_CHECKING:
+    from workflows.models import WorkUnit
+
+FIRST_STEP = "start"
+works: Registry[type["Work"]] = Registry("workflow")
+
+
+class Work:
+    """Extend it as a dataclass: its fields are the stored state, and its methods the steps, beginning with `start`.
+
+    A step runs in one transaction with its change of state. It returns a pause, or nothing to end the unit.
+    """
+
+    retry: ClassVar[Retry | None] = None  # For a step that raises.
+    aliases: ClassVar[Sequence[str]] = ()  # Former dotted paths of the class.
+    step_aliases: ClassVar[Mapping[str, str]] = {}  # Former names of steps, each with its present one.
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in dir(cls):
+            if not name.startswith("_") and inspect.iscoroutinefunction(getattr(cls, name, None)):
+                raise ValueError(
+                    f"{cls.__name__}.{name} is async, which a step cannot be: it runs in a transaction. "
+                    "Pass an async function to self.call() instead."
+                )
+        if not isinstance(cls.retry, Retry | None):
+            raise ValueError(f"retry of {cls.__name__} must be a Retry, not {cls.retry!r:.60}.")
+        if not isinstance(cls.step_aliases, Mapping) or not all(
+            inspect.isfunction(getattr(cls, str(name), None)) for name in cls.step_aliases.values()
+        ):
+            raise ValueError(f"step_aliases of {cls.__name__} must map former names to the names of its methods.")
+        works.add(path_of(cls), cls, vars(cls).get("aliases", ()))
+
+    def start(self) -> Pause | None:
+        raise NotImplementedError(f"{type(self).__name__} needs a start() method.")
+
+    @property
+    def work_unit(self) -> "WorkUnit":
+        """The unit that this is the state of, with its `key` and `subject`."""
+        try:
+            unit: WorkUnit = vars(self)["_unit"]
+        except KeyError:
+            raise AttributeError("work_unit is set in a step, and on unit.work.") from None
+        return unit
+
+    def pause_for(
+        self,
+        what: str | Enum | Awaitable,
+        /,
+        *,
+        key: object = None,
+        then: StepMethod,
+        on_failure: StepMethod | None = None,
+    ) -> Pause:
+        """Wait for an event of this type and key, or for the end of an execution, a poll or a unit."""
+        return self._built(Pause(self).or_for(what, key=key, then=then, on_failure=on_failure))
+
+    def sleep(self, duration: Duration, *, then: StepMethod) -> Pause:
+        return self._built(Pause(self).or_after(duration, then=then))
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        /,
+        *,
+        then: StepMethod,
+        on_failure: StepMethod | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        queue: str = DEFAULT,
+        **keywords: Any,
+    ) -> Pause:
+        """Run a module-level function as an action, outside the transaction, and wait for its end.
+
+        If it has a parameter named `idempotency_key`, it gets a text that is the same on every try.
+        """
+        return self._built(Pause(self)._call(function, keywords, (then, on_failure), retry, timeout, queue))
+
+    def _built(self, pause: Pause) -> Pause:
+        vars(self).setdefault("_pauses", []).append(pause)
+        return pause
+
+
+def find_step(path: str, step: str) -> tuple[type[Work], StepMethod]:
+    """Return the class and the function that a stored row names, or raise `CodeMissing`."""
+    cls = works.get(path)
+    function = getattr(cls, cls.step_aliases.get(step, step), None)
+    if not inspect.isfunction(function):
+        raise CodeMissing(f"{path} has no step named {step}.")
+    return cls, function
