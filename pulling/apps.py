@@ -19,7 +19,7 @@ class PullingConfig(AppConfig):
 
         for lane in (PullLane(), PollLane(), SupplyLane()):
             lanes.register(lane)
-        timers.register(ScheduledPull.timer())
+        timers.register(ScheduledPull.timer(PullLane.name))
         timers.register(freshness.timer)
 
         autodiscover_modules("feeds")

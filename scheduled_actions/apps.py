@@ -20,7 +20,7 @@ class ScheduledActionsConfig(AppConfig):
         checks.register(check_all)
         for lane in (ActionLane(), RecoveryLane(), ChoreLane()):
             lanes.register(lane)
-        timers.register(Trigger.timer())
+        timers.register(Trigger.timer(ActionLane.name))
         timers.register(admission.turns())
         membership.on_start.append(syncing.start)
         membership.on_change.append(syncing.reconcile)

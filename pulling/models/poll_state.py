@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from django.db import IntegrityError, models
@@ -16,6 +19,9 @@ FEED = "feed:"
 STEPS = ("source", "until_true", "then", "on_failure")
 
 
+_calling_back: ContextVar[int | None] = ContextVar("calling_back", default=None)
+
+
 class PollStateQuerySet(PrimaryQuerySet["PollState"]):
     def start(self, plan: dict[str, Any], timeout: float | None, key: str | None) -> "PollState":
         """Do the work of `Poll.execute`."""
@@ -24,7 +30,9 @@ class PollStateQuerySet(PrimaryQuerySet["PollState"]):
         code = needing(FEED + source["feed"] if "feed" in source else None, *functions, plan["retry"]["when"])
         while True:
             if key is not None and (going := self.filter(live_key=key).first()):
-                return going
+                if going.pk != _calling_back.get():
+                    return going
+                self.filter(pk=going.pk).update(live_key=None)
             try:
                 with atomic():
                     state = self.create(
@@ -107,6 +115,16 @@ class PollState(Row):
         if self.status == self.Status.POLLING:
             return None
         return Ending(self.status == self.Status.SUCCEEDED, self.status, self.result, self.error)
+
+    @contextmanager
+    def seen_as_ended(self, changes: dict[str, Any]) -> Iterator[None]:
+        """Show a callback the end that will be saved after it, and let it start the next poll under the same id."""
+        vars(self).update(changes)
+        token = _calling_back.set(self.pk)
+        try:
+            yield
+        finally:
+            _calling_back.reset(token)
 
     def cancel(self) -> bool:
         """End it without a callback. Return False if it had ended or was cancelled already."""

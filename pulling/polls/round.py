@@ -149,15 +149,18 @@ class Round:
 
         def end() -> None:
             with transaction():
-                # The poll has ended as far as its callback can see, so that may start another with the same id.
                 self._save(**changes)
                 queue.finish([self.job])
                 withdraw_requests([self.state.pk])
-                if step in self.plan:
-                    self._call(step, argument)
+
+        def call_back_and_end() -> None:
+            with self.state.seen_as_ended(changes):
+                self._call(step, argument)
+            end()
 
         if step in self.plan:
-            self._guard(lambda: self.shift.transact(end))
+            self.shift.persist(self._save)  # A cancel that came first spares the callback's outside effects too.
+            self._guard(lambda: self.shift.transact(call_back_and_end))
         else:
             self.shift.persist(end)
         succeeded = status == Status.SUCCEEDED

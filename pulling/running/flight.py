@@ -59,6 +59,11 @@ class Flight:
         return self.request.method in SAFE_TO_REPEAT or self.feed.idempotent
 
     @property
+    def keeps_response(self) -> bool:
+        """Say whether something of the response is stored when the flight is settled."""
+        return self.validator is not None or self.for_poll
+
+    @property
     def tries(self) -> int:
         """The failed tries so far, of the twin that has had the fewest."""
         return self.job.tries if len(self.jobs) == 1 else min(job.tries for job in self.jobs)

@@ -11,11 +11,13 @@ from pulling.limits import Ledger, Limiter, Slot
 from pulling.models import ProviderState
 from pulling.provider import Provider, providers
 from pulling.queueing import LANE
+from pulling.running.sql import IS_OPEN
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import claiming, clock
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
+from scheduled_actions.engine.statements import on_postgresql
 
 CONTENDED = 0.005
 FULL = 0.02
@@ -33,6 +35,9 @@ class Gate:
         self.name = name
         self.provider: type[Provider] = providers.defined.get(name, Provider)
         self.limiter = Limiter(limits.parse(self.provider.rate), conf().RATE_MARGIN, instant=offline)
+        # With nothing to book, a claim that finds work needs no transaction around it.
+        unlimited = not self.limiter.limited and self.provider.max_in_flight is None
+        self._unmetered = unlimited and on_postgresql() and not offline
         self._row = ProviderState.objects.filter(name=name)
 
     def ensure_row(self) -> None:
@@ -40,6 +45,8 @@ class Gate:
 
     def admit(self, who: claiming.Claimant, most: int, *, extra_slots: int = 0, lookahead: float = 0) -> Grant:
         """Claim up to `most` requests. `extra_slots`, for requests claimed before, are booked first."""
+        if self._unmetered and most and (jobs := claiming.claim_with_twins(who, self.name, most, condition=IS_OPEN)):
+            return Grant(jobs, [])
         with transaction():
             state = self._row.locked(skip=True).values_list("enabled", "paused_until", "next_slot", "buckets").first()
             if state is None:

@@ -84,7 +84,7 @@ class Handlers:
     def _run(self, watch: Watch) -> None:
         handling = Handling(self.shift)
         try:
-            while work := self._next():
+            while work := self._next(handling):
                 if isinstance(work, Flight):
                     self._handle(work, handling, watch)
                 else:
@@ -98,7 +98,11 @@ class Handlers:
             log.exception("A handler thread failed, so its worker is replaced")
             os._exit(1)
 
-    def _next(self) -> Flight | Errand | None:
+    def _next(self, handling: Handling) -> Flight | Errand | None:
+        with self._wanted:
+            if self._heap:
+                return heapq.heappop(self._heap)[2]
+        handling.envelope.rest()
         with self._wanted:
             while not self._heap and not self._closed:
                 self._awake -= 1

@@ -13,7 +13,7 @@ from pulling.response import Response
 from pulling.running.envelope import Envelope
 from pulling.running.flight import Flight, Outcome
 from pulling.running.reporting import Reporter
-from pulling.running.settling import settle
+from pulling.running.settling import end
 from scheduled_actions.engine import clock, lanes, queue
 from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost
 from scheduled_actions.engine.retry import Retry
@@ -69,8 +69,8 @@ class Handling:
 
     def _in_transaction(self, flight: Flight, response: Response) -> None:
         _run_feed(flight, response)
-        if self.envelope.touched and not settle([flight]):
-            raise ClaimLost
+        if self.envelope.touched:
+            end([flight], chain=not flight.keeps_response and self.envelope.chain())
 
     def _fail(self, flight: Flight, error: BaseException) -> None:
         flight.error, flight.pause = error, _pause(flight, error)
@@ -98,11 +98,10 @@ class Handling:
 
     def _tell(self, flight: Flight, error: BaseException) -> None:
         def in_transaction() -> None:
-            if not queue.holds(flight.job):
+            if not queue.still_held([flight.job]):
                 raise ClaimLost
             call(flight.feed().on_error, flight.request, error)
-            if not settle([flight]):
-                raise ClaimLost
+            end([flight])
 
         try:
             if flight.feed.atomic:

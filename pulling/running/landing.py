@@ -23,8 +23,7 @@ def land(shift: Shift, flights: Sequence[Flight]) -> None:
     }
     for flight in longest.values():
         shift.persist(partial(_pause, flight))
-    if unsettled := [flight for flight in flights if not flight.settled]:
-        shift.persist(partial(settle, unsettled))
+    shift.persist(partial(settle, flights))
     succeeded = [flight for flight in flights if flight.outcome is Outcome.SUCCEEDED]
     if watched := {flight.feed.path for flight in succeeded if flight.feed.stale_after}:
         shift.persist(partial(freshness.refresh, watched))

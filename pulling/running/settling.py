@@ -14,35 +14,56 @@ from pulling.polls import answers
 from pulling.running.flight import POLL_REF, Flight, Outcome
 from scheduled_actions.engine import bulk, clock, queue
 from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.errors import ClaimLost
 from scheduled_actions.engine.models import Job
 
 CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 LONGEST_VALIDATOR = 1000
 
 
-def settle(flights: Sequence[Flight]) -> list[Flight]:
-    """Settle these flights, and return those whose claims still held."""
-    ended = [flight for flight in flights if flight.outcome in (Outcome.SUCCEEDED, Outcome.FAILED)]
-    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    with transaction():
-        finished = queue.finish([job for flight in ended for job in flight.jobs]) if ended else set()
-        ours = [flight for flight in ended if flight.job.id in finished]
-        now = clock.now()
-        bulk.insert(Pull, [_history(flight, counts[flight.feed.path]) for flight in ours], ended_at=now)
-        _keep_validators(
-            [flight for flight in ours if flight.validator and flight.http_status != 304 and not flight.error]
-        )
-        for flight in ours:
-            if flight.for_poll:
-                answers.deliver(flight.job.ref, None if flight.error else flight.fetch.response, flight.error_text())
-        for flight in flights:
-            if flight.outcome in (Outcome.RETRY, Outcome.THROTTLED) and _put_back(flight):
+def settle(flights: Sequence[Flight]) -> None:
+    """Settle those of these flights whose claims still hold."""
+    ended = [
+        flight for flight in flights if flight.outcome in (Outcome.SUCCEEDED, Outcome.FAILED) and not flight.settled
+    ]
+    while ended:
+        try:
+            end(ended)
+            break
+        except ClaimLost:
+            held = queue.still_held([job for flight in ended for job in flight.jobs])
+            for flight in ended:
+                flight.jobs = [job for job in flight.jobs if job.id in held]
+            ended = [flight for flight in ended if flight.job.id in held]
+    if again := [flight for flight in flights if flight.outcome in (Outcome.RETRY, Outcome.THROTTLED)]:
+        counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        with transaction():
+            for flight in filter(_put_back, again):
                 counts[flight.feed.path]["retries" if flight.outcome is Outcome.RETRY else "throttled"] += 1
-                ours.append(flight)
-        _tally(counts, now)
+            _tally(counts, clock.now()).run()
+
+
+def end(flights: Sequence[Flight], *, chain: bool = False) -> None:
+    """Record flights that succeeded or failed for good, or raise `ClaimLost` if any is no longer ours."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    history, now = [_history(flight, counts[flight.feed.path]) for flight in flights], clock.now()
+    records = [bulk.Insertion(Pull, history, {"ended_at": now}), _tally(counts, now)]
+    jobs = [job for flight in flights for job in flight.jobs]
+    if special := [flight for flight in flights if flight.keeps_response]:
+        with transaction():
+            queue.finish_all(jobs, records)
+            _keep_validators(
+                [each for each in special if each.validator and each.http_status != 304 and not each.error]
+            )
+            for flight in special:
+                if flight.for_poll:
+                    answers.deliver(
+                        flight.job.ref, None if flight.error else flight.fetch.response, flight.error_text()
+                    )
+    else:
+        queue.finish_all(jobs, records, chain=chain)
     for flight in flights:
         flight.settled = True
-    return ours
 
 
 def record_discarded(jobs: list[Job], status: str) -> None:
@@ -59,7 +80,7 @@ def record_discarded(jobs: list[Job], status: str) -> None:
         if for_poll:
             answers.deliver(job.ref, None, f"The request was {status}.")
     bulk.insert(Pull, rows, status=status, ended_at=now)
-    _tally(counts, now)
+    _tally(counts, now).run()
 
 
 def _history(flight: Flight, counts: Counter[str]) -> bulk.Values:
@@ -112,11 +133,11 @@ def _keep_validators(flights: list[Flight]) -> None:
     )
 
 
-def _tally(counts: dict[str, Counter[str]], now: datetime) -> None:
+def _tally(counts: dict[str, Counter[str]], now: datetime) -> bulk.Insertion:
     rows = [
         {name: counted[name] for name in COUNTS}
         | {"feed": feed, "last_success_at": now if counted["succeeded"] else None}
         | {"last_failure_at": now if counted["failed"] or counted["retries"] or counted["throttled"] else None}
         for feed, counted in counts.items()
     ]
-    bulk.insert(Tally, rows)
+    return bulk.Insertion(Tally, rows)

@@ -164,7 +164,7 @@ class Traffic:
 
     def _handled(self, flight: Flight) -> None:
         """Take a flight from a handler's thread."""
-        if not (flight.validator or flight.for_poll):
+        if not flight.keeps_response:
             flight.fetch.response = None
         self._done.append(flight)
         if flight.pause or flight.outcome is Outcome.RENEW:

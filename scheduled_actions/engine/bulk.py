@@ -3,37 +3,46 @@
 import json
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import JSONField, Model, QuerySet
+from django.db.models import Model, QuerySet
 
-from scheduled_actions.engine import sql
-from scheduled_actions.engine.statements import Statement, array, on_postgresql
+from scheduled_actions.engine import sql, statements
+from scheduled_actions.engine.statements import Call, Statement, array, on_postgresql
 
 Values = dict[str, Any]
 ROWS_AT_ONCE = 2000
 
 
+class Insertion(NamedTuple):
+    """Rows to insert, all with the same keys. `shared` gives values that all of them have."""
+
+    model: type[Model]
+    rows: Sequence[Values]
+    shared: Values = {}
+
+    def calls(self, notify: str | None = None) -> list[Call]:
+        if not (rows := self.rows):
+            return []
+        given = {name: value for name, value in self.shared.items() if value is not None}
+        statement, defaults = _insertion(self.model, tuple(rows[0]), tuple(given), notify is not None)
+        shared = dumps(defaults | given)
+        return [
+            statement.given(rows=dumps(rows[first : first + ROWS_AT_ONCE]), shared=shared, lane=notify)
+            for first in range(0, len(rows), ROWS_AT_ONCE)
+        ]
+
+    def run(self, notify: str | None = None) -> list[int]:
+        if not on_postgresql():
+            return _insert_by_orm(*self)
+        return [row[0] for call in self.calls(notify) for row in statements.run(call)]
+
+
 def insert(model: type[Model], rows: Sequence[Values], *, notify: str | None = None, **shared: Any) -> list[int]:
-    """Insert rows that have the same keys, and return their ids in order. `shared` gives values that all have."""
-    if not rows:
-        return []
-    if not on_postgresql():
-        return _insert_by_orm(model, rows, shared)
-    if len(rows) == 1:
-        rows, shared = [{}], shared | rows[0]
-    shared = {name: value for name, value in shared.items() if value is not None}
-    statement, defaults, json_columns = _insertion(model, tuple(rows[0]), tuple(shared), notify is not None)
-    values = defaults | shared
-    for name in json_columns:
-        values[name] = dumps(values[name])
-    ids: list[int] = []
-    for first in range(0, len(rows), ROWS_AT_ONCE):
-        text = dumps(rows[first : first + ROWS_AT_ONCE])
-        ids += [row[0] for row in statement(_rows=text, _lane=notify, **values)]
-    return ids
+    """Insert rows, and return their ids in order."""
+    return Insertion(model, rows, shared).run(notify)
 
 
 def update(model: type[Model], rows: Sequence[Values]) -> None:
@@ -41,7 +50,7 @@ def update(model: type[Model], rows: Sequence[Values]) -> None:
     if not rows:
         return
     if on_postgresql():
-        _updating(model, tuple(rows[0]))(_rows=dumps(rows), _ids=array(row["id"] for row in rows))
+        _updating(model, tuple(rows[0]))(rows=dumps(rows), ids=array(row["id"] for row in rows))
         return
     connection = connections[DEFAULT_DB_ALIAS]
     fields = [_field(model, name) for name in rows[0] if name != "id"]
@@ -75,7 +84,7 @@ def _insert_by_orm(model: type[Model], rows: Sequence[Values], shared: Values) -
 @cache
 def _insertion(
     model: type[Model], varying: tuple[str, ...], shared: tuple[str, ...], notifies: bool
-) -> tuple[Statement, Values, list[str]]:
+) -> tuple[Statement, Values]:
     defaults = {
         field.attname: field.get_default()
         for field in model._meta.concrete_fields
@@ -85,7 +94,7 @@ def _insertion(
     statement = sql.insert_statement(
         model._meta.db_table, column_types(model, varying), column_types(model, fixed), notifies
     )
-    return statement, defaults, [name for name in fixed if isinstance(_field(model, name), JSONField)]
+    return statement, defaults
 
 
 @cache

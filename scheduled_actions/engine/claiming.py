@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef
 
-from scheduled_actions.engine import sql
+from scheduled_actions.engine import sql, statements
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
@@ -46,13 +46,15 @@ def claim(who: Claimant, limit: int, queues: Sequence[str] | None = None) -> lis
         return _take(_in_order(found)[:limit], who)
 
 
-def claim_with_twins(who: Claimant, queue: str, limit: int) -> list[Claimed]:
+def claim_with_twins(who: Claimant, queue: str, limit: int, *, condition: str = "true") -> list[Claimed]:
     """Claim the best jobs whose key is not running, and every ready job that shares a key with one of them.
 
-    The caller's transaction must hold a lock that keeps other claims off this queue.
+    On PostgreSQL it stands alone, and claims nothing unless the SQL `condition` holds. Elsewhere, the caller's
+    transaction must hold a lock that keeps other claims off this queue.
     """
     if on_postgresql():
-        return _in_order(map(Claimed._make, sql.claim_with_twins(queue=queue, limit=limit, **who._asdict())))
+        take = sql.claim_with_twins(condition).given(queue=queue, limit=limit, **who._asdict())
+        return _in_order(map(Claimed._make, statements.run(sql.lock_queue.given(queue=queue), take)))
     twins = Job.objects.by_key().filter(key=OuterRef("key"), plain_state=Job.State.RUNNING)
     best = _read(_ready(who.lane, who.cluster, queue).filter(~Exists(twins)), who, limit)
     waiting = Job.objects.by_key().filter(key__in={job.key for job in best}, plain_state=Job.State.READY)

@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from django.db import DataError
 from django.db.models import QuerySet
 from django.dispatch import Signal
 
 from logging_json.context import dump_context
-from scheduled_actions.engine import bulk, clock, lanes, sql, waking
+from scheduled_actions.engine import bulk, clock, db, lanes, sql, statements, waking
 from scheduled_actions.engine.db import transaction
-from scheduled_actions.engine.errors import Verdict
+from scheduled_actions.engine.errors import ClaimLost, Verdict
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.statements import array, on_postgresql
 
 BATCH = 500
+DIVISION_BY_ZERO = "22012"
 UNCLAIMED = {"cluster": None, "shift": None, "claim": None}
 
 watched_job_ended = Signal()  # Sent with `ref`, in the transaction that ends a job on which `watch` was called.
@@ -88,11 +90,6 @@ def hold(job: Claimed) -> Job | None:
     return Job.objects.filter(pk=job.id, claim=job.claim).only("lane", "cancelled").locked().first()
 
 
-def holds(job: Claimed) -> bool:
-    """Say whether the claim holds for now, without locking anything."""
-    return Job.objects.filter(pk=job.id, claim=job.claim).exists()
-
-
 def finish(jobs: Sequence[Claimed]) -> set[int]:
     """Delete the jobs whose claims hold, and return their ids. Call it in the transaction that records their ends."""
     if on_postgresql():
@@ -106,6 +103,33 @@ def finish(jobs: Sequence[Claimed]) -> set[int]:
         if finished.get(job.id):
             watched_job_ended.send(Job, ref=job.ref)
     return set(finished)
+
+
+def finish_all(jobs: Sequence[Claimed], records: Sequence[bulk.Insertion], *, chain: bool = False) -> None:
+    """Delete jobs that nobody watches and insert their records; or raise `ClaimLost`, which must undo the transaction.
+
+    On PostgreSQL that is one round trip, and `chain` is that of `statements.run`.
+    """
+    if on_postgresql():
+        inserts = [call for insertion in records for call in insertion.calls()]
+        try:
+            statements.run(*inserts, sql.finish_all.given(**fences(jobs)), chain=chain)
+        except DataError as error:
+            if db.sqlstate(error) == DIVISION_BY_ZERO:
+                raise ClaimLost from None
+            raise
+        return
+    with transaction():
+        if len(finish(jobs)) < len(jobs):
+            raise ClaimLost
+        for insertion in records:
+            insertion.run()
+
+
+def still_held(jobs: Sequence[Claimed]) -> set[int]:
+    """Return the ids of the jobs whose claims hold for now, without locking anything."""
+    claims = {job.id: job.claim for job in jobs}
+    return {pk for pk, claim in _rows(claims).values_list("pk", "claim") if claim == claims[pk]}
 
 
 def requeue(job: Claimed, *, due_at: float | None = None, **changes: Any) -> bool:

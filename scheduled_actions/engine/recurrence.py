@@ -106,8 +106,8 @@ class Recurrence(Row):
         raise NotImplementedError
 
     @classmethod
-    def timer(cls) -> Timer:
-        return Timer(cls.objects.all(), "wake_at", cls._advance)
+    def timer(cls, lane: str) -> Timer:
+        return Timer(cls.objects.all(), "wake_at", cls._advance, feeds=lane)
 
     @classmethod
     def _advance(cls, rows: list[Self]) -> None:

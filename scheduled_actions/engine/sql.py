@@ -1,5 +1,6 @@
 """The engine's hand-written SQL. The statements are PostgreSQL's; `queue` uses the ORM on other databases."""
 
+from functools import cache
 from typing import Any
 
 from django.db import connection
@@ -66,25 +67,33 @@ heads = Statement(
     by_index=True,
 )
 
-# `state + 0` keeps the planner on the key's index, and `OFFSET 0` keeps the probe from becoming a join.
-claim_with_twins = Statement(
-    "claim_with_twins",
-    f"""
-    WITH best AS MATERIALIZED (
-        SELECT id, key FROM {JOB} job
-        WHERE {_READY_HERE} AND queue = %(queue)s::text
-            AND NOT EXISTS (SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0)
-        ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
-    )
-    {_TAKE} WHERE id = ANY(
-        ARRAY(SELECT id FROM best WHERE key IS NULL) || ARRAY(
-            SELECT id FROM {JOB} WHERE key = ANY(ARRAY(SELECT key FROM best)) AND state + 0 = {READY}
-            FOR UPDATE SKIP LOCKED
+# Two claims of one queue must not overlap, or each could take a twin that the other does not see.
+lock_queue = Statement("lock_queue", "SELECT pg_advisory_xact_lock(hashtextextended(%(queue)s::text, 0))")
+
+
+@cache
+def claim_with_twins(condition: str) -> Statement:
+    # `state + 0` keeps the planner on the key's index, and `OFFSET 0` keeps the probe from becoming a join.
+    return Statement(
+        "claim_with_twins",
+        f"""
+        WITH best AS MATERIALIZED (
+            SELECT id, key FROM {JOB} job
+            WHERE {_READY_HERE} AND queue = %(queue)s::text AND {condition} AND NOT EXISTS (
+                SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0
+            )
+            ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
         )
-    ) RETURNING {CLAIMED_COLUMNS}
-    """,
-    by_index=True,
-)
+        {_TAKE} WHERE id = ANY(
+            ARRAY(SELECT id FROM best WHERE key IS NULL) || ARRAY(
+                SELECT id FROM {JOB} WHERE key = ANY(ARRAY(SELECT key FROM best)) AND state + 0 = {READY}
+                FOR UPDATE SKIP LOCKED
+            )
+        ) RETURNING {CLAIMED_COLUMNS}
+        """,
+        by_index=True,
+    )
+
 
 # The common table expression that deletes the jobs whose claims hold. `claims` maps each id to its claim.
 FINISHED = f"""
@@ -97,16 +106,22 @@ FINISHED = f"""
 
 finish = Statement("finish", f"WITH {FINISHED} SELECT id, watched FROM finished", by_index=True)
 
+# Fails with a division by zero unless every claim holds, which undoes the statements sent with it.
+finish_all = Statement(
+    "finish_all",
+    f"WITH {FINISHED} SELECT 1 / (count(*) = cardinality(%(ids)s::bigint[]))::int FROM finished",
+    by_index=True,
+)
+
 notify = Statement("notify", f"SELECT pg_notify('{CHANNEL}', %(lane)s::text)")
 
 
 def insert_statement(table: str, varying: dict[str, str], shared: dict[str, str], notifies: bool) -> Statement:
     """Build an insert of many rows. `varying` and `shared` map column names to their types."""
     columns = ", ".join(f'"{name}"' for name in (*varying, *shared))
-    values = ", ".join([*(f'r."{name}"' for name in varying), *(f"%({n})s::{kind}" for n, kind in shared.items())])
-    source = f" FROM {_records(varying)}" if varying else ""
-    also = f", (SELECT pg_notify('{CHANNEL}', %(_lane)s::text))" if notifies else ""
-    return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT {values}{source} RETURNING id{also}")
+    source = _records(varying) + (f", json_to_record(%(shared)s::json) AS s({_typed(shared)})" if shared else "")
+    also = f", (SELECT pg_notify('{CHANNEL}', %(lane)s::text))" if notifies else ""
+    return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT * FROM {source} RETURNING id{also}")
 
 
 def update_statement(table: str, varying: dict[str, str]) -> Statement:
@@ -114,13 +129,16 @@ def update_statement(table: str, varying: dict[str, str]) -> Statement:
     return Statement(
         "update",
         f"UPDATE {table} t SET {changes} FROM {_records(varying)}"
-        " WHERE t.id = ANY(%(_ids)s::bigint[]) AND t.id = r.id RETURNING 1",
+        " WHERE t.id = ANY(%(ids)s::bigint[]) AND t.id = r.id RETURNING 1",
     )
 
 
 def _records(columns: dict[str, str]) -> str:
-    types = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
-    return f"json_to_recordset(%(_rows)s::json) AS r({types})"
+    return f"json_to_recordset(%(rows)s::json) AS r({_typed(columns)})"
+
+
+def _typed(columns: dict[str, str]) -> str:
+    return ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
 
 
 def update_each(table: str, columns: list[str], rows: list[list[Any]]) -> None:
@@ -160,7 +178,7 @@ def open_session(wrapper: Any) -> Session | None:
     """Describe a cluster's new connection. Behind a pooler there is no session to speak of."""
     raw = wrapper.connection
     if wrapper.vendor == "mysql":
-        return Session(raw.thread_id(), prepares=False)
+        return Session(raw.thread_id())
     if wrapper.vendor != "postgresql":
         return None
     with wrapper.cursor() as cursor:
@@ -169,8 +187,7 @@ def open_session(wrapper: Any) -> Session | None:
             return None
         # Without this, the query of a killed worker runs on, and may commit.
         cursor.execute("SET client_connection_check_interval = 500")
-    driver_prepares = getattr(raw, "prepare_threshold", None) is not None or wrapper.features.uses_server_side_binding
-    return Session(raw.info.backend_pid, prepares=not driver_prepares)
+    return Session(raw.info.backend_pid)
 
 
 def listen() -> bool:

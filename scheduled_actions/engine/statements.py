@@ -1,17 +1,15 @@
-"""Runs hand-written SQL on PostgreSQL, prepared once per connection where that is safe."""
+"""Runs hand-written SQL on PostgreSQL: prepared where that is safe, and several statements to a round trip."""
 
 import re
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
 # A queue's size changes faster than its statistics, so a plan made for an empty table must suit a full one too.
-BY_INDEX = (
-    "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),"
-    " set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true);"
-)
+BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
+PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan"
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 _numbers = count()
 
@@ -21,7 +19,6 @@ class Session:
     """A cluster's own connection, known to reach the server without a pooler between."""
 
     id: int
-    prepares: bool
     prepared: set[str] = field(default_factory=set)
 
 
@@ -40,32 +37,56 @@ class Statement:
     """
 
     def __init__(self, name: str, text: str, *, by_index: bool = False) -> None:
-        self.name = f"paceline_{name}_{next(_numbers)}"
-        self.prefix = BY_INDEX if by_index else ""
-        self.text = self.prefix + text
-        names = list(dict.fromkeys(_PLACEHOLDER.findall(text)))
+        self.name, self.by_index = f"paceline_{name}_{next(_numbers)}", by_index
+        self.uses: list[str] = _PLACEHOLDER.findall(text)
+        self.text = _PLACEHOLDER.sub("%s", text)
+        self.names = names = list(dict.fromkeys(self.uses))
         numbered = _PLACEHOLDER.sub(lambda match: f"${names.index(match[1]) + 1}", text)
-        arguments = f"({', '.join(f'%({name})s' for name in names)})" if names else ""
         self.prepare = f"PREPARE {self.name} AS {numbered}"
-        self.execute = f"{self.prefix}EXECUTE {self.name}{arguments}"
+        self.execute = f"EXECUTE {self.name}" + (f"({', '.join(['%s'] * len(names))})" if names else "")
 
     def __call__(self, **values: Any) -> list[tuple[Any, ...]]:
-        connection: Any = connections[DEFAULT_DB_ALIAS]
-        with connection.cursor() as cursor:
-            ours = getattr(connection, "paceline_session", None)
-            if ours and ours.prepares:
-                if self.name not in ours.prepared:
-                    cursor.execute(self.prepare)
-                    ours.prepared.add(self.name)
-                cursor.execute(self.execute, values)
-            elif connection.features.uses_server_side_binding:
-                cursor.execute(connection.ops.compose_sql(self.text, values))
-            else:
-                cursor.execute(self.text, values)
-            if self.prefix and hasattr(cursor, "pgresult"):  # psycopg2 is at the last result already.
-                cursor.cursor.nextset()
-            rows: list[tuple[Any, ...]] = cursor.cursor.fetchall()
-            return rows
+        return run(Call(self, values))
+
+    def given(self, **values: Any) -> "Call":
+        return Call(self, values)
+
+
+class Call(NamedTuple):
+    statement: Statement
+    values: dict[str, Any]
+
+
+def run(*calls: Call, chain: bool = False) -> list[tuple[Any, ...]]:
+    """Make calls in one round trip, and return the last one's rows. Under autocommit they are one transaction.
+
+    With `chain`, the same trip commits the open transaction and begins another, and no rows come back.
+    """
+    connection: Any = connections[DEFAULT_DB_ALIAS]
+    with connection.cursor() as cursor:
+        ours, raw = getattr(connection, "paceline_session", None), connection.connection
+        # When psycopg prepares statements of its own, it deallocates ours with them at every rollback.
+        prepares = ours is not None and getattr(raw, "prepare_threshold", None) is None
+        texts, values = [], []
+        for statement, given in calls:
+            if ours and prepares and statement.name not in ours.prepared:
+                cursor.execute(statement.prepare)
+                ours.prepared.add(statement.name)
+            texts.append(statement.execute if prepares else statement.text)
+            values += [given[name] for name in (statement.names if prepares else statement.uses)]
+        if any(call.statement.by_index for call in calls):
+            texts[:0] = BY_INDEX, PLAN_ONCE
+        text = "; ".join([*texts, "COMMIT AND CHAIN"] if chain else texts)
+        if connection.features.uses_server_side_binding:
+            cursor.execute(connection.ops.compose_sql(text, values))
+        else:
+            cursor.execute(text, values)
+        if chain:
+            return []
+        if hasattr(raw, "pgconn"):  # psycopg2 is at the last result already.
+            cursor.cursor.set_result(-1)
+        rows: list[tuple[Any, ...]] = cursor.cursor.fetchall()
+        return rows
 
 
 def array(numbers: Any) -> str:

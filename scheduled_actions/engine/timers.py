@@ -21,6 +21,7 @@ class Timer:
     field: str
     handle: Callable[[list[Any]], None]
     batch: int = 250
+    feeds: str | None = None  # A lane whose shift should be up and connected by the time that a row falls due.
 
     def upcoming(self) -> QuerySet[Any]:
         return self.rows.filter(**{f"{self.field}__isnull": False}).order_by(self.field)

@@ -27,6 +27,7 @@ T = TypeVar("T")
 log = Logger(__name__)
 POLL_WHILE_LISTENING = 0.5
 POLL_WHILE_BUSY = 0.05
+WARM_UP = 0.75
 BREATHER = 0.015  # The least time between passes that achieve nothing, however often the bell rings.
 
 
@@ -116,13 +117,15 @@ class Dispatcher:
             return []
         for timer, earliest in found.timers:
             self._attend(timer, earliest)
+        soon = clock.time() + WARM_UP
+        expected = {timer.feeds for timer, earliest in found.timers if timer.feeds and earliest < soon}
         wanting = [lane for lane in found.lanes if lane != SITE or self.site_tasks.any_due()]
         state = self.board.state
         if time.monotonic() >= state.upkeep_at:
             wanting.append(UpkeepLane.name)
         if wanting:
             self._look_in(POLL_WHILE_BUSY)
-        if starting := self.staffing.plan(wanting):
+        if starting := self.staffing.plan(wanting, expected):
             self._rest_until = 0
             self._look_in(0.002)
         return starting

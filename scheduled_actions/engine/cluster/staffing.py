@@ -19,8 +19,11 @@ class Staffing:
         self.board = board
         self._served: dict[str, float] = {}
 
-    def plan(self, wanting: Iterable[str]) -> list[str]:
-        """Wake or dismiss shifts for the lanes that have work, and return those to start a shift for."""
+    def plan(self, wanting: Iterable[str], expected: Iterable[str] = ()) -> list[str]:
+        """Wake or dismiss shifts for the lanes that have work, and return those to start a shift for.
+
+        A lane whose work is only `expected` gets its first shift early, if a worker is to be had for the asking.
+        """
         now = time.monotonic()
         busy = [slot for slot in self.board.slots if slot.shift and not slot.dead]
         free = sum(slot.free for slot in self.board.slots)
@@ -41,6 +44,11 @@ class Staffing:
             else:
                 others = [slot for slot in busy if slot.lane != name and self._can_spare(slot, busy, entitled)]
                 self._make_room(others, starving=not own, now=now)
+        for name in expected:
+            if not counts[name] and free and (lanes.named(name).reserved or self._shared_room(counts) > 0):
+                starting.append(name)
+                counts[name] += 1
+                free -= 1
         return starting
 
     def _needs_another(self, lane: Lane, own: list[Slot], now: float) -> bool:
