@@ -58,6 +58,8 @@ class Feed:
         cls.path = path_of(cls)
         if cls.provider is not None and not (isinstance(cls.provider, type) and issubclass(cls.provider, Provider)):
             raise ValueError(f"provider must be a Provider subclass, not {cls.provider!r:.60}.")
+        if cls.provider and cls.provider.has_credentials() and not cls.provider.base_url:
+            raise ValueError(f"{cls.provider.__name__} needs a base_url: credentials are sent to that origin only.")
         if not isinstance(cls.retry, Retry | None):
             raise ValueError(f"retry must be a Retry or None, not {cls.retry!r:.60}.")
         check_integer(cls.priority, "priority")

@@ -46,8 +46,6 @@ class Provider:
         cls.connection_options()
         if cls.max_in_flight is not None:
             check_integer(cls.max_in_flight, "max_in_flight", least=1)
-        if cls.has_credentials() and not cls.base_url and "credentials" not in vars(cls):
-            raise ValueError(f"{cls.__name__} needs a base_url: credentials are sent to that origin only.")
         providers.add(cls.path, cls, vars(cls).get("aliases", ()))
 
     def credentials(self) -> Credentials | None:

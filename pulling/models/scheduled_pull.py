@@ -193,9 +193,10 @@ class ScheduledPull(Recurrence):
     def fire(cls, firings: Sequence[tuple[Self, Due]]) -> None:
         from pulling.running import ticks
 
-        rows = [row for row, _ in firings]
-        ticks.tick(rows)
-        bulk.delete(cls.objects.filter(pk__in=[row.pk for row in rows if not row.next_at and row.tickets is not None]))
+        ticks.tick([row for row, due in firings if due.slots])
+        # A feed that supplies its requests is still to be shown the row; `SupplyLane` deletes that one.
+        over = [row.pk for row, due in firings if not row.next_at and (row.tickets is not None or not due.slots)]
+        bulk.delete(cls.objects.filter(pk__in=over))
 
 
 def _pace(every: Duration | None, trigger: BaseTrigger | None, times: int | None) -> BaseTrigger | None:

@@ -50,6 +50,7 @@ class Gate:
         with transaction():
             state = self._row.locked(skip=True).values_list("enabled", "paused_until", "next_slot", "buckets").first()
             if state is None:
+                self.ensure_row()  # An idle origin's is pruned.
                 return Grant([], [], clock.time() + CONTENDED)
             enabled, paused_until, next_slot, buckets = state
             now = clock.time()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from django.utils.module_loading import import_string
 
 from pulling.errors import Unsendable
+from pulling.provider import Provider
 from pulling.running.flight import Flight
 from pulling.running.gate import Gate
 from pulling.running.keyring import Keyring
@@ -56,6 +57,12 @@ class Port:
     @property
     def lookahead(self) -> float:
         return max(LOOKAHEAD, self.line.notice if self.line and self.gate.limiter.limited else 0)
+
+    @property
+    def forgettable(self) -> bool:
+        """Say whether this is an origin's port, with no credentials to keep, whose connections have closed."""
+        provider = self.gate.provider
+        return provider is Provider and time.monotonic() - self.asked_at > 2 * provider.connection_options().keep_alive
 
     def widen(self) -> None:
         if (now := time.monotonic()) - self.widened_at > LOOKAHEAD / 4:

@@ -53,6 +53,8 @@ class Traffic:
     def serve(self) -> None:
         global _current
         _current = self
+        for name in [name for name, port in _ports.items() if port.forgettable]:
+            del _ports[name]
         self._look_around()
         while not self._leaving_since or self.in_hand:
             self._turn()

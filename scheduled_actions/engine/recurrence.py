@@ -102,7 +102,7 @@ class Recurrence(Row):
 
     @classmethod
     def fire(cls, firings: Sequence[tuple[Self, Due]]) -> None:
-        """Enqueue the work of these slots. It runs in the dispatcher's transaction."""
+        """Enqueue the work of these slots, of which a row may have none. It runs in the dispatcher's transaction."""
         raise NotImplementedError
 
     @classmethod
@@ -112,7 +112,7 @@ class Recurrence(Row):
     @classmethod
     def _advance(cls, rows: list[Self]) -> None:
         now = clock.now()
-        firings = [(row, due) for row in rows if (due := row._take_due(now)) and due.slots]
+        firings = [(row, due) for row in rows if (due := row._take_due(now))]
         bulk.update(cls, [{name: getattr(row, name) for name in PROGRESS} for row in rows])
         cls.fire(firings)
 

@@ -92,7 +92,7 @@ class ActionInstance(Row):
         """Queue an ad hoc run. `parameters` are laid over the instance's own."""
         from scheduled_actions.running import launching
 
-        current = ActionInstance.objects.get(pk=self.pk)
+        current = ActionInstance.objects.select_related("trigger").get(pk=self.pk)
         if not current.enabled:
             raise InstanceDisabled(f"{current} is disabled; enable it to run it.")
         merged = clean_parameters(current.parameters | clean_parameters(parameters)) if parameters is not None else None

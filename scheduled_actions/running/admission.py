@@ -41,7 +41,6 @@ class Door:
         self.instances = instances
         guarded = [pk for pk, instance in instances.items() if instance.concurrency != Concurrency.ALLOW]
         self._occupied = set(self._admitted().filter(key__in=guarded).values_list("key", flat=True))
-        self._passed: set[int] = set()
         self._skipped: Counter[int] = Counter()
 
     def decide(self, order: Order) -> State | None:
@@ -53,7 +52,6 @@ class Door:
             self._skipped[instance.pk] += 1
         elif state != State.WAITING:
             self._occupied.add(instance.pk)
-            self._passed.add(instance.pk)
         return state
 
     def replaces(self, order: Order) -> bool:
@@ -62,8 +60,8 @@ class Door:
         return instance is not None and instance.concurrency == Concurrency.REPLACE and not order.in_turn
 
     def close(self) -> None:
-        for pk, instance in self.instances.items():
-            health.count_skips(instance, self._skipped[pk], after_a_run=pk in self._passed)
+        for pk, skipped in self._skipped.items():
+            health.count_skips(self.instances[pk], skipped)
 
     def _decide(self, instance: ActionInstance, order: Order) -> State | None:
         if order.in_turn:
@@ -106,6 +104,14 @@ def admit(jobs: list[Job]) -> list[Job]:
     )  # A test's clock stands still.
     door.close()
     return [job for job in jobs if job.pk not in payloads] + decided[State.READY]
+
+
+def record_discarded(jobs: list[Job], reason: str) -> None:
+    record_unrun([job.ref for job in jobs], reason)
+    if reason == lanes.EXPIRED:
+        skipped = Counter(job.key for job in jobs if job.key)
+        for pk, instance in lock(skipped).items():
+            health.count_skips(instance, skipped[pk])
 
 
 def record_unrun(refs: Sequence[str | None], reason: str) -> None:

@@ -9,21 +9,23 @@ from scheduled_actions.models import ActionInstance, Execution
 MOST_SKIPS = 3
 
 
-def count_skips(instance: ActionInstance, skipped: int, *, after_a_run: bool) -> None:
+def count_skips(instance: ActionInstance, skipped: int) -> None:
     """Add to a locked instance's count of runs skipped in a row."""
-    skips = skipped + (0 if after_a_run else instance.skips)
-    if skips != instance.skips:
-        ActionInstance.objects.filter(pk=instance.pk).update(skips=skips)
-    if skipped and skips >= MOST_SKIPS:
-        _fail(instance, "keeps being skipped", f"{skips} runs in a row were skipped: an earlier one has not ended.")
+    skips = instance.skips + skipped
+    ActionInstance.objects.filter(pk=instance.pk).update(skips=skips)
+    if skips >= MOST_SKIPS:
+        why = "an earlier one had not ended, or no worker was free within the trigger's grace"
+        _fail(instance, "keeps being skipped", f"{skips} runs in a row were skipped: {why}.")
 
 
 def record(instance: ActionInstance, execution: int, status: str, error: str) -> None:
     """Take note of how a locked instance's execution ended."""
+    if instance.skips and status not in Execution.LIVE:
+        ActionInstance.objects.filter(pk=instance.pk).update(skips=0)
     if status in Execution.BAD:
         _fail(instance, "is failing", f"Execution #{execution} ended as {status}.\n\n{error}")
     elif status == Execution.Status.COMPLETED and instance.failing_since:
-        ActionInstance.objects.filter(pk=instance.pk).update(failing_since=None, skips=0)
+        ActionInstance.objects.filter(pk=instance.pk).update(failing_since=None)
         since = f"{instance.failing_since:%Y-%m-%d %H:%M:%S %Z}"
         _tell(instance, "has recovered", f"Execution #{execution} completed. The trouble began at {since}.")
 

@@ -87,7 +87,7 @@ class ActionLane(lanes.Lane):
         return admission.admit(jobs)
 
     def discarded(self, jobs: list[Job], reason: str) -> None:
-        admission.record_unrun([job.ref for job in jobs], reason)
+        admission.record_discarded(jobs, reason)
 
     def never_begun(self, jobs: list[Job]) -> None:
         _executions(jobs).update(status=Status.QUEUED)
@@ -117,7 +117,7 @@ class RecoveryLane(lanes.SerialLane):
             attempt.end()
 
     def discarded(self, jobs: list[Job], reason: str) -> None:
-        admission.record_unrun([job.ref for job in jobs], reason)
+        admission.record_discarded(jobs, reason)
 
 
 def _start(job: Claimed) -> bool:

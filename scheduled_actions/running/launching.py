@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db import connection
+from django.db.transaction import atomic
 
 from scheduled_actions.definitions import Concurrency
 from scheduled_actions.engine import bulk, clock, queue
@@ -29,22 +30,16 @@ class Launch(NamedTuple):
 
 def execute(instance: ActionInstance, parameters: dict[str, Any] | None, delay: float) -> Execution:
     """Queue an ad hoc run. In a caller's transaction this only appends, and the dispatcher admits it later."""
-    now = clock.time()
-    slot = clock.at(now + delay)
-    spec = Trigger.objects.filter(instance=instance).values_list("spec", flat=True).first()
-    order = _order(instance, slot, spec)
-    launch = Launch(
-        order if parameters is None else order._replace(parameters=parameters), slot, instance.queue, instance.priority
-    )
-    decide_now = not delay and not connection.in_atomic_block
+    slot = clock.at(clock.time() + delay)
+    order = _order(instance, slot, instance.trigger.spec if hasattr(instance, "trigger") else None)
+    order = order if parameters is None else order._replace(parameters=parameters)
+    launch = Launch(order, slot, instance.queue, instance.priority)
+    if not delay and instance.concurrency == Concurrency.ALLOW:
+        return _store_one(launch, Job.State.READY)
+    if delay or connection.in_atomic_block:
+        return _store_one(launch, Job.State.WAITING)
     with transaction():
-        if not delay and instance.concurrency == Concurrency.ALLOW:
-            (execution,) = _store([launch], [Job.State.READY])
-        elif decide_now and (locked := admission.lock([instance.pk])):
-            (execution,) = _admit_and_store([launch], locked)
-        else:
-            (execution,) = _store([launch], [Job.State.WAITING])
-        return Execution.objects.get(pk=execution)
+        return Execution.objects.get(pk=_admit_and_store([launch], admission.lock([instance.pk]))[0])
 
 
 def call(
@@ -66,8 +61,7 @@ def call(
         timeout=timeout,
         key=key or uuid.uuid4().hex,
     )
-    with transaction():
-        return Execution.objects.get(pk=_store([Launch(order, slot, queue_name)], [Job.State.READY])[0])
+    return _store_one(Launch(order, slot, queue_name), Job.State.READY)
 
 
 def fire(firings: Sequence[tuple[Trigger, Due]]) -> None:
@@ -117,24 +111,28 @@ def _admit_and_store(
     return executions
 
 
+def _store_one(launch: Launch, state: Job.State) -> Execution:
+    with atomic(savepoint=False):
+        (pk,) = _store([launch], [state])
+    execution = Execution(pk=pk, aged_from=launch.slot, **_execution_values(launch))
+    execution._state.adding, execution._state.db = False, connection.alias
+    return execution
+
+
+def _execution_values(launch: Launch) -> bulk.Values:
+    return {
+        "instance_id": launch.order.instance,
+        "action": launch.order.action.removeprefix(FUNCTION),
+        "parameters": launch.order.parameters,
+        "scheduled_for": launch.slot,
+        "missed": launch.missed,
+    }
+
+
 def _store(launches: list[Launch], states: Sequence[Job.State | None], *, triggered: bool = False) -> list[int]:
     """Insert the executions, and a job in the given state for each. One with no state is skipped, and has no job."""
-    now = clock.now()
-    executions = bulk.insert(
-        Execution,
-        [
-            {
-                "instance_id": launch.order.instance,
-                "action": launch.order.action.removeprefix(FUNCTION),
-                "parameters": launch.order.parameters,
-                "scheduled_for": launch.slot,
-                "missed": launch.missed,
-            }
-            for launch in launches
-        ],
-        triggered=triggered,
-        aged_from=now,
-    )
+    values = [_execution_values(launch) for launch in launches]
+    executions = bulk.insert(Execution, values, triggered=triggered, aged_from=clock.now())
     jobs: dict[Job.State | None, list[bulk.Values]] = {}
     for launch, state, execution in zip(launches, states, executions, strict=True):
         jobs.setdefault(state, []).append(
@@ -150,7 +148,8 @@ def _store(launches: list[Launch], states: Sequence[Job.State | None], *, trigge
                 "expires_at": launch.expires_at,
             }
         )
-    admission.record_unrun([job["ref"] for job in jobs.pop(None, [])], admission.REJECTED)
+    if skipped := jobs.pop(None, []):
+        admission.record_unrun([job["ref"] for job in skipped], admission.REJECTED)
     for state, rows in jobs.items():
         queue.enqueue(LANE, rows, state=state)
     return executions

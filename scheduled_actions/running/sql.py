@@ -12,7 +12,9 @@ complete_and_start = Statement(
     finished AS (
         DELETE FROM {JOB}
         WHERE id = %(done)s::bigint AND claim = %(done_claim)s::bigint AND NOT cancelled AND NOT watched
-            AND (SELECT failing_since FROM scheduled_actions_actioninstance WHERE id = key) IS NULL
+            AND (
+                SELECT failing_since IS NOT NULL OR skips > 0 FROM scheduled_actions_actioninstance WHERE id = key
+            ) IS NOT TRUE
         RETURNING substr(ref, {len(REF) + 1})::bigint AS execution
     ),
     completed AS (

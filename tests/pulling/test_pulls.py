@@ -6,7 +6,7 @@ from django.db import OperationalError, transaction
 from logging_json import log_context
 from logging_json.testing import capture
 from pulling import Feed, Priority, Provider, Request, Retry, signals
-from pulling.models import Pull, QueuedPull, Tally
+from pulling.models import ProviderState, Pull, QueuedPull, Tally
 from pulling.testing import UnexpectedRequest, in_turn, respond
 from scheduled_actions.models import Job
 from scheduled_actions.testing import advance, drain, now
@@ -304,8 +304,9 @@ def test_a_provider_that_always_throttles_is_asked_ever_more_slowly_and_the_pull
 def test_with_no_provider_a_throttle_pauses_only_its_origin():
     Anywhere.pull_many(["http://one.test/a", "http://one.test/b", "http://two.test/c"])
     with respond(ANY | {"/a": (429, "", {"Retry-After": "60"})}) as sent:
-        drain()
+        advance(1)
     assert paths(sent) == "ac"
+    assert [state.name for state in ProviderState.objects.all()] == ["http://one.test"]
 
 
 def test_quotas_allow_a_burst_and_then_hold():

@@ -192,6 +192,8 @@ def test_a_slot_that_no_worker_takes_within_its_grace_is_skipped(settings):
     instance = register(trigger=IntervalTrigger(600, grace=10))
     advance(11)
     assert instance.executions.get().status == "skipped"
+    advance(1200)
+    assert ActionInstance.objects.get().failing_since
 
 
 @pytest.mark.parametrize(
