@@ -259,6 +259,10 @@ class Migration(migrations.Migration):
                 ("context", models.TextField(default="")),
             ],
             options={
+                "permissions": [
+                    ("toggle_scheduledpull", "Can enable and disable scheduled pull"),
+                    ("hasten_scheduledpull", "Can pull a schedule now"),
+                ],
                 "abstract": False,
                 "default_permissions": ("view", "change", "delete"),
                 "base_manager_name": "objects",

@@ -161,6 +161,10 @@ class ScheduledPull(Recurrence):
 
     class Meta(Recurrence.Meta):
         default_permissions = ("view", "change", "delete")
+        permissions = [
+            ("toggle_scheduledpull", "Can enable and disable scheduled pull"),
+            ("hasten_scheduledpull", "Can pull a schedule now"),
+        ]
         constraints = [models.UniqueConstraint(fields=["feed", "key"], name="paceline_schedule_key")]
 
     def __str__(self) -> str:

@@ -96,6 +96,7 @@ class Cluster(Row):
     workers = models.JSONField(default=list, help_text="Each worker's pid, lane, job and seconds on that shift.")
 
     class Meta(Row.Meta):
+        verbose_name_plural = "overview"  # The admin's list of clusters is the overview.
         default_permissions = ("view",)
 
     def __str__(self) -> str:

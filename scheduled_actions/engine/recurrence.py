@@ -51,6 +51,17 @@ class Recurrence(Row):
         except ValueError as error:
             return f"Unreadable: {error}"
 
+    def upcoming(self, count: int) -> list[datetime]:
+        """List the next firings, in the trigger's zone. There are none while it is silent or unreadable."""
+        try:
+            trigger = self.definition
+        except ValueError:
+            return []
+        if not (self.next_at and self.wake_at):
+            return []
+        slots = [self.next_at.astimezone(trigger.zone), *trigger.upcoming(self.next_at, count - 1)]
+        return slots[: trigger.times and trigger.times - self.fired]
+
     def follow(self, trigger: BaseTrigger, *, delay: float = 0, silent: bool = False) -> None:
         """Take on a trigger without saving. An edit keeps the phase, and neither fires early nor drops a due slot."""
         if not isinstance(trigger, BaseTrigger):

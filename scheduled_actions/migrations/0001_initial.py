@@ -31,6 +31,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name_plural": "overview",
                 "abstract": False,
                 "default_permissions": ("view",),
                 "base_manager_name": "objects",

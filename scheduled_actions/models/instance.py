@@ -5,6 +5,8 @@ from django.db.transaction import atomic
 
 from scheduled_actions.definitions import Concurrency, InstanceDisabled
 from scheduled_actions.durations import Duration, to_seconds
+from scheduled_actions.engine import queue
+from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row
 from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH
 from scheduled_actions.models.trigger import Trigger
@@ -32,6 +34,14 @@ class ActionInstanceQuerySet(PrimaryQuerySet["ActionInstance"]):
 
     def disable(self) -> int:
         return sum(instance.disable() for instance in self.filter(enabled=True).only("pk"))
+
+    def execute(self) -> int:
+        """Queue an ad hoc run of each that is enabled, and return how many there were."""
+        return len([instance.execute() for instance in self.filter(enabled=True).only("pk")])
+
+    def cancel(self) -> int:
+        """Cancel their queued and running executions, and return how many instances had any."""
+        return sum(queue.cancel(Job.objects.filter(key=pk)) > 0 for pk in self.values_list("pk", flat=True))
 
 
 class ActionInstance(Row):
