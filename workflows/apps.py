@@ -7,7 +7,16 @@ class WorkflowsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from scheduled_actions.engine import lanes, queue, timers
+        from workflows import history  # noqa: F401
+        from workflows.running import deadlines, mail
+        from workflows.running.lane import WorkflowLane
         from workflows.work import works
+
+        lanes.register(WorkflowLane())
+        for timer in deadlines.timers:
+            timers.register(timer)
+        queue.watched_job_ended.connect(mail.on_watched_job_ended)
 
         autodiscover_modules("workflows")
         works.close_choices()

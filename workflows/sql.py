@@ -43,7 +43,10 @@ start = Statement(
 take_mail = Statement(
     "take_mail",
     f"""
-    SELECT id, payload, context FROM {JOB}
+    SELECT id, payload, context, EXISTS (
+        SELECT FROM {JOB} WHERE state = {READY} AND lane = '{LANE}' AND queue = '{STEPS}'
+    )
+    FROM {JOB}
     WHERE state = {READY} AND lane = '{LANE}' AND queue = '{MAIL}' AND (
         SELECT pg_advisory_xact_lock({GATE})::text || CASE WHEN %(lease)s::int > 0 THEN
             set_config('idle_in_transaction_session_timeout', %(lease)s::int::text, true)

@@ -1,5 +1,6 @@
 """The class that a site's workflows extend."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
@@ -53,7 +54,7 @@ class Work:
     def work_unit(self) -> "WorkUnit":
         """The unit that this is the state of, with its `key` and `subject`."""
         try:
-            unit: WorkUnit = vars(self)["_unit"]
+            unit: WorkUnit = copy.copy(vars(self)["_unit"])  # The engine's own must stay as it was read.
         except KeyError:
             raise AttributeError("work_unit is set in a step, and on unit.work.") from None
         return unit

@@ -1,11 +1,9 @@
 """Every change of a unit's status, with all that follows from it: jobs, waits, timeline, signals and log lines."""
 
 import logging
-from functools import partial
 from typing import Any
 
 import orjson
-from django.db import connection
 
 from logging_json import Logger
 from logging_json.context import job_context
@@ -16,6 +14,7 @@ from workflows.models import TimelineEntry, Wait, WorkUnit
 from workflows.running import mail, notices
 from workflows.running.writes import Writes
 from workflows.sql import LANE, MAIL, STEPS
+from workflows.work import FIRST_STEP
 
 log = Logger("workflows")
 Status, Outcome = WorkUnit.Status, TimelineEntry.Outcome
@@ -58,8 +57,8 @@ class Changes(Writes):
     def complete(self, unit: WorkUnit, state: Stored, seconds: float) -> None:
         self._end(unit, Status.COMPLETED, "", seconds, {"state": state, "received": None, "ended_at": self.now})
 
-    def fail(self, unit: WorkUnit, error: str, seconds: float | None = None) -> None:
-        self._end(unit, Status.FAILED, error, seconds, {"wake_at": None})
+    def fail(self, unit: WorkUnit, error: str, seconds: float | None = None, **more: Any) -> None:
+        self._end(unit, Status.FAILED, error, seconds, {"wake_at": None} | more)
 
     def cancel(self, unit: WorkUnit) -> None:
         values = {"branches": [], "received": None, "wake_at": None, "ended_at": self.now}
@@ -75,7 +74,7 @@ class Changes(Writes):
     def retry(self, unit: WorkUnit) -> None:
         self._record(unit, Outcome.RETRIED, Status.RUNNING, "", None, {})
         # With branches left, it is their wait that failed, and no step's code is needed to wait again.
-        self._add_step(unit, "start" if unit.branches else unit.step, unit.turn + 1, unit.received)
+        self._add_step(unit, FIRST_STEP if unit.branches else unit.step, unit.turn + 1, unit.received)
 
     def post(self, letter: Stored) -> None:
         self._add_job(MAIL, mail.CODE, None, bulk.dumps(letter), "")
@@ -85,10 +84,22 @@ class Changes(Writes):
         if watched := [mail.of_end(unit.job_ref) for unit, _, _ in self._ended if unit.pk in self.watched]:
             mail.post(*watched)
         notices.give(self.notices)
-        for lane in self._to_wake:
+        for lane in self._to_wake - {waking.serving}:
             waking.wake(lane)
-        if self._ended:
-            connection.on_commit(partial(_log_ends, self._ended, self.now), robust=True)
+
+    def log(self) -> None:
+        """Call this after the commit."""
+        for unit, status, error in self._ended:
+            with job_context(unit.context, unit=unit.pk, workflow=unit.name, step=unit.step):
+                log.event(
+                    "unit.ended",
+                    "%s: %s",
+                    str(unit),
+                    f"{status}: {error.splitlines()[0]}" if error else str(status),
+                    level=logging.ERROR if error else logging.INFO,
+                    outcome="failure" if error else "success" if status == Status.COMPLETED else "unknown",
+                    duration=self.now - unit.started_at,
+                )
 
     def _end(self, unit: WorkUnit, status: str, error: str, seconds: float | None, values: bulk.Values) -> None:
         self._record(unit, Outcome(status), status, error, seconds, values)
@@ -128,19 +139,3 @@ def code_of(name: str, step: str) -> str:
 def _merged(started: str, sent: str) -> str:
     """Lay the log context of an event's sender over that of the unit's start."""
     return bulk.dumps(orjson.loads(started) | orjson.loads(sent)) if started and sent else started or sent
-
-
-def _log_ends(ended: list[tuple[WorkUnit, str, str]], now: Any) -> None:
-    for unit, status, error in ended:
-        with job_context(unit.context, unit=unit.pk):
-            log.event(
-                "unit.ended",
-                "%s: %s%s",
-                str(unit),
-                status,
-                error and f": {error}",
-                level=logging.ERROR if error else logging.INFO,
-                outcome="failure" if error else "success" if status == Status.COMPLETED else "unknown",
-                duration=now - unit.started_at,
-                workflow=unit.name,
-            )

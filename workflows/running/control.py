@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
+from django.db.transaction import on_commit
 
 from scheduled_actions.engine import bulk, queue
 from scheduled_actions.engine.db import transaction
@@ -33,6 +34,7 @@ def _cancel(units: list[WorkUnit]) -> None:
             changes.insert(QueuedEvent, QueuedEvent.row_of(event))
             changes.post({"channel": channel(event["type"], event["key"])})
     changes.send()
+    on_commit(changes.log, robust=True)
     # A step that holds its job's lock is about to find that the unit has moved on, and ends the job itself.
     jobs = Job.objects.filter(ref__in=[unit.job_ref for unit in units]).locked(skip=True)
     bulk.delete(Job.objects.filter(pk__in=list(jobs.values_list("pk", flat=True))))

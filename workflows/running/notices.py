@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from logging_json.context import job_context
-from scheduled_actions.engine import chores
+from scheduled_actions.engine import bulk, chores
 from workflows import signals
 from workflows.events import Event, Stored
 from workflows.models import WorkUnit
 from workflows.work import works
 
-AT_ONCE = 50
+BYTES_A_CHORE = 5000  # Some dozens of notices, whose receivers share one deadline.
 
 
 def of_unit(signal: str, unit: WorkUnit, step: str, error: str = "") -> list[Stored]:
@@ -26,8 +26,13 @@ def of_event(signal: str, event: Stored) -> list[Stored]:
 
 
 def give(notices: Sequence[Stored]) -> None:
-    for first in range(0, len(notices), AT_ONCE):
-        chores.later(send, notices=notices[first : first + AT_ONCE])
+    batch, size = [], 0
+    for count, notice in enumerate(notices, 1):
+        batch.append(notice)
+        size += len(bulk.dumps(notice))
+        if size > BYTES_A_CHORE or count == len(notices):
+            chores.later(send, notices=batch)
+            batch, size = [], 0
 
 
 def send(notices: list[dict[str, Any]]) -> None:

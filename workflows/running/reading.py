@@ -23,19 +23,25 @@ JSON_FIELDS = [FIELDS.index(name) for name in ("state", "branches", "received")]
 
 @contextmanager
 def mail_in_turn(limit: int) -> Iterator[list[tuple[Any, ...]]]:
-    """Give the id, payload and context of the oldest mail, in a transaction that shuts out all other matching."""
+    """Give the oldest mail, in a transaction that shuts out all other matching.
+
+    A row has the job's id, payload and context, and says whether any step is ready to be claimed.
+    """
     if on_postgresql():
         outermost = not connections[DEFAULT_DB_ALIAS].in_atomic_block
         with atomic():
             yield sql.take_mail(limit=limit, lease=int(conf().LEASE * 1000) * outermost)
-    elif not (oldest := Job.objects.ready().filter(lane=sql.LANE, queue=sql.MAIL).order_by("priority", "pk")).exists():
+        return
+    ready = Job.objects.ready().filter(lane=sql.LANE)
+    mail = ready.filter(queue=sql.MAIL).order_by("priority", "pk")
+    if not mail.exists():
         yield []
-    else:
-        with db.bounded_session(), atomic():
-            if not Gate.objects.locked().first():
-                Gate.objects.bulk_create([Gate(pk=1)], ignore_conflicts=True)
-                Gate.objects.locked().get()
-            yield list(oldest.values_list("pk", "payload", "context")[:limit])
+        return
+    with db.bounded_session(), atomic():
+        if not Gate.objects.locked().first():
+            Gate.objects.bulk_create([Gate(pk=1)], ignore_conflicts=True)
+            Gate.objects.locked().get()
+        yield list(mail.values_list("pk", "payload", "context", Exists(ready.filter(queue=sql.STEPS)))[:limit])
 
 
 def waiters(pages: Mapping[int, int], limit: int) -> dict[int, list[int]]:

@@ -1,0 +1,82 @@
+import time
+from functools import partial
+
+from logging_json import log_context
+from scheduled_actions.engine import claiming, lanes, queue
+from scheduled_actions.engine.claiming import Claimant
+from scheduled_actions.engine.queue import Claimed
+from scheduled_actions.engine.shift import Shift
+from workflows.models import WorkUnit
+from workflows.models.work_unit import REF
+from workflows.pause import StepMethod
+from workflows.running import reading
+from workflows.running.matching import Letter, Matching
+from workflows.running.step import Step
+from workflows.running.waker import Waker
+from workflows.sql import LANE, STEPS
+from workflows.work import Work, find_step
+
+LETTERS_AT_ONCE = 200
+
+
+class WorkflowLane(lanes.SerialLane):
+    """Takes turns at matching the mail and at running steps."""
+
+    name = LANE
+    reserved = 1
+    patience = 0.05
+    batch = 64
+
+    def __init__(self) -> None:
+        self._units: dict[int, WorkUnit | None] = {}  # Those of the batch in hand, by job.
+        self._left = 0  # The letters that the last pass had to leave, which the next must read past.
+
+    def resolve(self, job: Claimed) -> tuple[type[Work], StepMethod]:
+        path, _, step = job.code.rpartition(".")
+        return find_step(path, step)
+
+    def serve(self, shift: Shift) -> None:
+        # A claimed step waits for those before it, so claims grow only while there is a backlog of quick ones.
+        size = 1
+        while shift.active:
+            matching = shift.claim_by(partial(self._match, size))
+            if matched := bool(matching and matching.left < len(matching.letters)):
+                shift.worked()
+            if matching:
+                matching.waker.log()
+            began = time.monotonic()
+            batch = (matching and matching.waker.claimed) or self._claim(shift, size)
+            self._units = {job.id: unit for job, unit in batch}
+            self._run_batch(shift, [job for job, _ in batch])
+            self._units = {}
+            quick = time.monotonic() - began < lanes.LOOKAHEAD
+            size = min(size * 2, self.batch) if quick and len(batch) == size > 0 else max(len(batch) // 2, 1)
+            if not (matched or batch or shift.rest()):
+                return
+
+    def run(self, shift: Shift, job: Claimed, code: tuple[type[Work], StepMethod]) -> None:
+        unit = self._units[job.id]
+        if unit is None or unit.turn != int(job.payload):  # It was deleted or cancelled.
+            shift.persist(lambda: queue.finish([job]))
+            return
+        with log_context(unit=unit.pk, workflow=unit.name, step=unit.step):
+            Step(shift, job, unit, *code).run()
+
+    def _match(self, room: int, who: Claimant) -> Matching | None:
+        with reading.mail_in_turn(LETTERS_AT_ONCE + self._left) as rows:
+            if not rows:
+                self._left = 0
+                return None
+            # Units that are woken must not overtake steps that are ready already.
+            matching = Matching([Letter.read(*row[:3]) for row in rows], Waker(who, 0 if rows[0][3] else room))
+            matching.run()
+        self._left = matching.left
+        return matching
+
+    def _claim(self, shift: Shift, limit: int) -> list[tuple[Claimed, WorkUnit | None]]:
+        if not (jobs := shift.claim_by(lambda who: claiming.claim(who, limit, [STEPS]))):
+            return []
+        shift.worked()
+        ids = [int(str(job.ref).removeprefix(REF)) for job in jobs]
+        units = shift.persist(lambda: reading.units(ids))
+        return [(job, units.get(pk)) for job, pk in zip(jobs, ids, strict=True)]
