@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_delete
 from django.utils.module_loading import autodiscover_modules
 
 
@@ -16,6 +17,7 @@ class WorkflowsConfig(AppConfig):
         lanes.register(WorkflowLane())
         for timer in deadlines.timers:
             timers.register(timer)
+        post_delete.connect(mail.on_unit_deleted, sender=self.get_model("WorkUnit"))
         queue.watched_job_ended.connect(mail.on_watched_job_ended)
 
         autodiscover_modules("workflows")

@@ -81,7 +81,7 @@ def _why(error: Exception) -> str:
 
 @cache
 def _adapters(cls: Any) -> dict[str, Any]:
-    if not dataclasses.is_dataclass(cls):
+    if not hasattr(cls, "__dataclass_fields__"):
         return {}
     import pydantic  # It takes longer to import than the four apps together.
 

@@ -9,3 +9,17 @@ class Write(models.Model):
 
     def __str__(self):
         return self.name
+
+
+class Ticket(models.Model):
+    id = models.UUIDField(primary_key=True)
+
+    def __str__(self):
+        return str(self.id)
+
+
+class Country(models.Model):
+    code = models.CharField(max_length=10, primary_key=True)
+
+    def __str__(self):
+        return self.code

@@ -36,7 +36,7 @@ def watch(branch: Stored, unit: WorkUnit) -> Stored:
 
 def ends(branches: Iterable[Stored]) -> dict[str, Stored]:
     """Return an event, by its key, for each of these branches whose work has ended."""
-    wanted = defaultdict(dict[int, str])
+    wanted: dict[str, dict[int, str]] = defaultdict(dict)
     for branch in branches:
         if branch["type"] == ENDED:
             wanted[branch["model"]][branch["pk"]] = branch["key"]

@@ -20,7 +20,7 @@ log = Logger("workflows")
 Status, Outcome = WorkUnit.Status, TimelineEntry.Outcome
 TRIM_EVERY = 20
 SOON = 2.0  # The dispatcher finds a later deadline by itself.
-SIGNALS = {Outcome.RETRIED: "unit_retrying"}
+SIGNALS: dict[str, str] = {Outcome.RETRIED: "unit_retrying"}
 
 
 class Changes(Writes):
@@ -48,7 +48,13 @@ class Changes(Writes):
 
     def resume(self, unit: WorkUnit, step: str, event: Stored, claim: bulk.Values | None = None) -> bulk.Values:
         """Return the row of the step's job, which is made with the `claim` if there is one."""
-        values = {"status": Status.RUNNING, "step": step, "received": event, "branches": [], "wake_at": None}
+        values: bulk.Values = {
+            "status": Status.RUNNING,
+            "step": step,
+            "received": event,
+            "branches": [],
+            "wake_at": None,
+        }
         self.update(unit, values | {"changed_at": self.now})
         self.delete(Wait, "unit_id", unit.pk)
         self.notices += notices.of_unit("unit_resumed", unit, step)
@@ -61,7 +67,7 @@ class Changes(Writes):
         self._end(unit, Status.FAILED, error, seconds, {"wake_at": None} | more)
 
     def cancel(self, unit: WorkUnit) -> None:
-        values = {"branches": [], "received": None, "wake_at": None, "ended_at": self.now}
+        values: bulk.Values = {"branches": [], "received": None, "wake_at": None, "ended_at": self.now}
         self._end(unit, Status.CANCELLED, "", None, values)
 
     def try_later(self, unit: WorkUnit, error: str, seconds: float, wait: float, tries: int) -> None:
@@ -102,13 +108,13 @@ class Changes(Writes):
                 )
 
     def _end(self, unit: WorkUnit, status: str, error: str, seconds: float | None, values: bulk.Values) -> None:
-        self._record(unit, Outcome(status), status, error, seconds, values)
+        self._record(unit, status, status, error, seconds, values)
         if unit.status == Status.PAUSED:
             self.delete(Wait, "unit_id", unit.pk)
         self._ended.append((unit, status, error))
 
     def _record(
-        self, unit: WorkUnit, outcome: Outcome, status: str, error: str, seconds: float | None, values: bulk.Values
+        self, unit: WorkUnit, outcome: str, status: str, error: str, seconds: float | None, values: bulk.Values
     ) -> None:
         turn = unit.turn + 1
         self.update(unit, {"status": status, "turn": turn, "error": error, "changed_at": self.now} | values)

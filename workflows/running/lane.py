@@ -1,6 +1,8 @@
 import time
 from functools import partial
 
+from django.db import connection
+
 from logging_json import log_context
 from scheduled_actions.engine import claiming, lanes, queue
 from scheduled_actions.engine.claiming import Claimant
@@ -30,6 +32,10 @@ class WorkflowLane(lanes.SerialLane):
     def __init__(self) -> None:
         self._units: dict[int, WorkUnit | None] = {}  # Those of the batch in hand, by job.
         self._left = 0  # The letters that the last pass had to leave, which the next must read past.
+
+    def most_shifts(self) -> int:
+        # On SQLite a second step could only wait for the first, with its deadline running.
+        return 1 if connection.vendor == "sqlite" else super().most_shifts()
 
     def resolve(self, job: Claimed) -> tuple[type[Work], StepMethod]:
         path, _, step = job.code.rpartition(".")

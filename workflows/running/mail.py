@@ -18,5 +18,10 @@ def of_end(ref: str) -> Stored:
     return {"channel": channel(ENDED, ref)}
 
 
+def on_unit_deleted(instance: Any, **_: Any) -> None:
+    if instance.watched:
+        post(of_end(instance.job_ref))
+
+
 def on_watched_job_ended(ref: str, **_: Any) -> None:
     post(of_end(ref))

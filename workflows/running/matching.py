@@ -102,7 +102,7 @@ class Matching:
             channel(*each) for one in sleepers for each in one.branches if not each[0].startswith(RESERVED)
         )
         fresh = QueuedEvent.objects.filter(Q(expires_at=None) | Q(expires_at__gt=self.waker.changes.now))
-        queues = defaultdict(deque[QueuedEvent])
+        queues: dict[tuple[str, Any], deque[QueuedEvent]] = defaultdict(deque)
         for number, count in demand.items():
             for row in fresh.filter(channel=number).order_by("number").locked()[:count]:
                 queues[row.type, row.key].append(row)

@@ -29,6 +29,7 @@ class Step:
     def __init__(self, shift: Shift, job: Claimed, unit: WorkUnit, cls: type[Work], method: StepMethod) -> None:
         self.shift, self.job, self.unit, self.cls, self.method = shift, job, unit, cls, method
         self.began = time.monotonic()
+        self._entered = False
 
     @property
     def seconds(self) -> float:
@@ -43,9 +44,10 @@ class Step:
         try:
             changes = self.shift.guard(self.job, partial(self.shift.transact, self._try), timeout)
         except ClaimLost:
-            # This is fenced too, so it gets through only if the step's own transaction was what moved the unit on.
-            self._fail(RuntimeError("A step cannot cancel its own unit. Return nothing to end it."), may_retry=False)
+            self._refused()
         except Interrupted as interrupt:
+            if not self._entered:  # It spent its time waiting for the database, which is no fault of the step's.
+                raise ClaimLost from interrupt
             late = TimeoutError(f"The step ran for more than {timeout:g} s. Slow work belongs in self.call().")
             late.__cause__ = interrupt
             self._fail(late)
@@ -58,7 +60,7 @@ class Step:
             changes.log()
 
     def _try(self) -> Changes:
-        unit = self.unit
+        unit, self._entered = self.unit, True
         if unit.branches:  # What it waited for failed, and it has been retried.
             stored, branches = unit.state, unit.branches
         else:
@@ -86,6 +88,14 @@ class Step:
         if branch["type"] == TIMEOUT:
             return branch | {"at": now + branch["after"] if "after" in branch else max(branch["at"], now)}
         return awaited.watch(branch, self.unit) if branch["type"] == ENDED else branch
+
+    def _refused(self) -> None:
+        try:
+            # This is fenced too, so it gets through only if the step's own transaction was what moved the unit on.
+            self._fail(RuntimeError("A step cannot cancel its own unit. Return nothing to end it."), may_retry=False)
+        except ClaimLost:
+            log.event("step.refused", "%s was cancelled or taken over, so its step was rolled back", str(self.unit))
+            raise
 
     def _fail(self, error: BaseException, *, may_retry: bool = True) -> None:
         rule, tries, seconds = self.cls.retry if may_retry else None, self.job.tries + 1, self.seconds
