@@ -4,6 +4,7 @@ import contextlib
 import json
 from pathlib import Path
 
+from pulling.clients.conformance.servers import certificates
 from tests.support.databases import PostgreSQL
 from tests.support.servers import Server, find_program, free_port
 
@@ -23,11 +24,17 @@ http {{
     uwsgi_temp_path spool; scgi_temp_path spool;
     server {{
         listen {server.host}:{server.port} backlog=4096;
+        listen {server.host}:{server.tls_port} ssl backlog=4096;
+        ssl_certificate server.pem; ssl_certificate_key server.pem;
         root {server.directory};
         location / {{ return 404; }}
         location /matches/ {{ try_files /feed.json =404; }}
         location /logged/ {{ access_log requests.log arrival; try_files /feed.json =404; }}
         location /slow/ {{ access_log requests.log arrival; {answer_slowly} }}
+        location /tiny/ {{ try_files /tiny.json =404; }}
+        location /huge/ {{ try_files /huge.json =404; }}
+        location /1ms/ {{ {answer_in_1ms} }}
+        location /2s/ {{ {answer_in_2s} }}
         location = /status {{ stub_status; }}
     }}
 }}
@@ -48,16 +55,26 @@ class Redis(Server):
 
 
 class Nginx(Server):
-    """Serves 2 KB of JSON: /matches/ at once, /logged/ with a line in requests.log, /slow/ likewise after 200 ms."""
+    """Serves 2 KB of JSON: /matches/ at once, /logged/ with a line in requests.log, /slow/ likewise after 200 ms.
+
+    /tiny/ is 200 bytes and /huge/ 5 MB; /1ms/ and /2s/ take that long.
+    """
 
     def prepare(self):
-        events = [{"id": i, "minute": 3 * i, "team": "Home", "kind": "shot", "score": [1, 0]} for i in range(27)]
-        feed = json.dumps({"events": events})
-        self.write("feed.json", feed)
-        load_echo, answer_slowly = "", "return 501;"
+        def document(size):
+            events = [{"id": i, "minute": 3 * i, "team": "Home", "kind": "shot", "score": [1, 0]} for i in range(size)]
+            return json.dumps({"events": events})
+
+        for name, size in {"feed": 27, "tiny": 3, "huge": 62_000}.items():
+            self.write(f"{name}.json", document(size))
+        self.tls_port = free_port()
+        self.write("server.pem", Path(certificates().server_file).read_text())
+        pauses = {"answer_slowly": 0.2, "answer_in_1ms": 0.001, "answer_in_2s": 2}
+        load_echo, answers = "", dict.fromkeys(pauses, "return 501;")
         if ECHO_MODULE.exists():
-            load_echo, answer_slowly = f"load_module {ECHO_MODULE};", f"echo_sleep 0.2; echo '{feed}';"
-        self.write("nginx.conf", NGINX.format(server=self, load_echo=load_echo, answer_slowly=answer_slowly))
+            load_echo = f"load_module {ECHO_MODULE};"
+            answers = {name: f"echo_sleep {seconds}; echo '{document(27)}';" for name, seconds in pauses.items()}
+        self.write("nginx.conf", NGINX.format(server=self, load_echo=load_echo, **answers))
 
     def command(self):
         return [find_program("nginx", "nginx"), "-p", self.directory, "-c", "nginx.conf", "-e", "stderr"]
@@ -72,6 +89,8 @@ def started():
             "postgresql_log": str(postgresql.directory / "log"),
             "redis": f"redis://{redis.host}:{redis.port}/0",
             "nginx": f"http://{nginx.host}:{nginx.port}",
+            "nginx_tls": f"https://{nginx.host}:{nginx.tls_port}",
+            "ca_file": certificates().ca_file,
             "nginx_log": str(nginx.directory / "requests.log"),
             "spare_port": free_port(),
         }

@@ -13,11 +13,12 @@ from typing import TypeVar
 from django.db import DatabaseError, connection, transaction
 
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine import bulk, claiming, clock, interrupts, lanes, membership, pruning, timers
+from scheduled_actions.engine import bulk, claiming, clock, interrupts, lanes, membership, pruning
 from scheduled_actions.engine.errors import CodeMissing, Interrupted, Verdict
 from scheduled_actions.engine.models import Job, MissingCode
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
+from scheduled_actions.engine.survey import Survey
 
 __all__ = ["advance", "drain", "now", "start_cluster"]
 
@@ -98,6 +99,7 @@ class _Run:
     def __init__(self, raise_errors: bool) -> None:
         self.raise_errors = raise_errors
         self.cluster = claiming.new_token()
+        self.survey = Survey(self.cluster, {})
         self.errors: list[BaseException] = []
         self.jobs = 0
         self.next_look = float("inf")
@@ -118,16 +120,14 @@ class _Run:
         limit = self.jobs + MOST_JOBS_AT_ONE_MOMENT
         while True:
             before, self.next_look = self.jobs, float("inf")
-            for timer in timers.registry:
-                for moment in timer.earliest():
-                    if moment <= clock.now():
-                        self.jobs += timer.fire()
-                    else:
-                        self.next_look = min(self.next_look, moment.timestamp())
-            ready = set(Job.objects.ready().values_list("lane", flat=True).distinct())
-            for name, lane in lanes.registry.items():
-                if name in ready:
-                    lane.serve(_TestShift(lane, self, limit))
+            found = self.survey.take()
+            for timer, moment in found.timers:
+                if moment <= clock.time():
+                    self.jobs += timer.fire()
+                else:
+                    self.next_look = min(self.next_look, moment)
+            for name in found.lanes if self.jobs == before else ():
+                lanes.named(name).serve(_TestShift(lanes.named(name), self, limit))
                 if self.errors:
                     raise self.errors[0]
             if self.jobs == before:

@@ -26,7 +26,7 @@ configure_django(
 )
 
 from benchmarks.site.actions import Noop
-from benchmarks.site.feeds import Matches
+from benchmarks.site.feeds import FEEDS, Matches
 from pulling import Priority, Request
 from pulling.models import Pull, QueuedPull
 from scheduled_actions import Concurrency, IntervalTrigger
@@ -54,7 +54,8 @@ def enqueue(job, number):
 
 def enqueue_many(job, numbers):
     if job == "pull":
-        Matches.pull_many([f"{PATH}{number}" for number in numbers])
+        for index, feed in enumerate(FEEDS):
+            feed.pull_many([f"{PATH}{number}" for number in numbers[index :: len(FEEDS)]])
         return
     with transaction.atomic():
         for number in numbers:

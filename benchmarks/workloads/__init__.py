@@ -1,6 +1,6 @@
 """The workloads. Each takes an adapter and a size, checks that the work was done, and returns its figures."""
 
-from benchmarks.workloads.alone import idle, limited, overtaking, steady
+from benchmarks.workloads.alone import idle, limited, overtaking, shapes, steady
 from benchmarks.workloads.logs import logging, silent
 from benchmarks.workloads.measuring import wipe
 from benchmarks.workloads.queues import cron, enqueue, latency, noop, pulls, updates
@@ -16,6 +16,7 @@ __all__ = [
     "noop",
     "overtaking",
     "pulls",
+    "shapes",
     "silent",
     "steady",
     "updates",

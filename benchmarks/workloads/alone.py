@@ -11,6 +11,7 @@ import psutil
 import requests
 
 from benchmarks.common import FEED_URL, SERVERS, SETTINGS, count, sql, wait_until, workers
+from benchmarks.jobs import MARK, MARKS
 from benchmarks.workloads.measuring import answered, call_at_random, delays, load, take_marks
 
 SETTLE = 3
@@ -45,6 +46,20 @@ def limited(paceline, n):
     assert len(moments) == n, "nginx served another number of requests"
     per_s = (n - 1) / (moments[-1] - moments[0]) * 1000
     return {"per_s": per_s, "of_limit_pct": per_s / SETTINGS["rate"] * 100, "fullest_second": fullest_second(moments)}
+
+
+def shapes(paceline, n):
+    """Drain a backlog from a provider of some other shape, and watch the memory."""
+    paceline.setup()
+    load(paceline, "pull", n)
+    memory = 0
+    with clusters(paceline) as processes:
+        while MARKS.stat().st_size < n * MARK.size:
+            memory = max(memory, *read_each(processes(), lambda process: process.memory_info().rss))
+            time.sleep(0.2)
+        moments = take_marks(range(n)).values()
+        wait_until(lambda: paceline.settled(n))
+    return {"per_s": (n - 1) / (max(moments) - min(moments)), "largest_rss_mb": memory / 1e6}
 
 
 def overtaking(paceline, n):

@@ -16,11 +16,11 @@ from scheduled_actions.engine.cluster.board import SITE, Slot
 from scheduled_actions.engine.cluster.heartbeat import Heartbeat
 from scheduled_actions.engine.cluster.listener import Listener
 from scheduled_actions.engine.cluster.staffing import Staffing
-from scheduled_actions.engine.cluster.survey import Survey
 from scheduled_actions.engine.cluster.upkeep import UpkeepLane
 from scheduled_actions.engine.errors import Verdict
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.rescue import rescue
+from scheduled_actions.engine.survey import Survey
 from scheduled_actions.engine.timers import Timer
 
 T = TypeVar("T")
@@ -112,9 +112,7 @@ class Dispatcher:
 
     def _dispatch(self) -> list[str]:
         self._survey = self._survey or Survey(self.board.cluster, {SITE: self.site_tasks.probe()})
-        if (found := self._survey.take()) is None:
-            self.heartbeat.due_at = self._look_at = 0
-            return []
+        found = self._survey.take()
         for timer, earliest in found.timers:
             self._attend(timer, earliest)
         soon = clock.time() + WARM_UP
