@@ -96,9 +96,10 @@ def finish(jobs: Sequence[Claimed]) -> set[int]:
         finished = dict(sql.finish(**fences(jobs)))
     else:
         claims = {job.id: job.claim for job in jobs}
-        found = _rows(claims).order_by("pk").locked().values_list("pk", "claim", "watched")
-        finished = {pk: watched for pk, claim, watched in found if claim == claims[pk]}
-        _delete(finished)
+        with transaction():
+            found = _rows(claims).order_by("pk").locked().values_list("pk", "claim", "watched")
+            finished = {pk: watched for pk, claim, watched in found if claim == claims[pk]}
+            _delete(finished)
     for job in jobs:
         if finished.get(job.id):
             watched_job_ended.send(Job, ref=job.ref)
