@@ -12,6 +12,7 @@ SCORES_KEY = os.environ.get("DEMO_SCORES_KEY", "unset")
 
 INSTALLED_APPS = [
     "testproject.scores",
+    "testproject.payments",
     "logging_json",
     "scheduled_actions",
     "pulling",

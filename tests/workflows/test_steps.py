@@ -234,9 +234,12 @@ class Rival(Listener):
         WorkUnit.objects.filter(key="victim").cancel()
 
 
-def test_an_event_whose_unit_is_cancelled_before_its_step_goes_back_to_the_head_of_the_queue():
+@pytest.mark.parametrize("crowd", [0, 1, 3])  # So that the two steps are claimed apart, and together.
+def test_an_event_whose_unit_is_cancelled_before_its_step_goes_back_to_the_head_of_the_queue(crowd):
     started(Rival(key="first"))
     victim = started(Listener("victim"), id="victim")
+    for _ in range(crowd):
+        workflows.start(Holder())
     trigger("ping", key="first")
     trigger("ping", 1)
     trigger("ping", 2)

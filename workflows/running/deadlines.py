@@ -3,6 +3,7 @@
 from scheduled_actions.engine.timers import Timer
 from workflows.models import QueuedEvent, WorkUnit
 from workflows.running import mail, notices
+from workflows.sql import LANE
 
 
 def _post_overdue(units: list[WorkUnit]) -> None:
@@ -17,6 +18,6 @@ def _expire(events: list[QueuedEvent]) -> None:
 
 
 timers = [
-    Timer(WorkUnit.objects.only("turn"), "wake_at", _post_overdue),
+    Timer(WorkUnit.objects.only("turn"), "wake_at", _post_overdue, feeds=LANE),
     Timer(QueuedEvent.objects.all(), "expires_at", _expire),
 ]

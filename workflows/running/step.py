@@ -7,10 +7,11 @@ import time
 from functools import cache, partial
 from typing import Any
 
+from django.db.transaction import atomic
+
 from logging_json import Logger
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import clock, lanes
-from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, Interrupted, describe
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
@@ -102,7 +103,7 @@ class Step:
         wait = self.shift.call_hook(self.job, partial(rule.next_wait, error, tries)) if rule else None
 
         def record() -> Changes:
-            with transaction():
+            with atomic():  # A refusal under `drain` must spare the test's transaction.
                 changes = Changes()
                 changes.finish(self.job)
                 if wait is None:

@@ -1,0 +1,57 @@
+from datetime import timedelta
+from decimal import Decimal
+
+from django.test import TestCase
+
+import workflows
+from logging_json.testing import capture
+from scheduled_actions.testing import advance, drain, start_cluster
+from testproject.payments.models import Payment
+from testproject.payments.workflows import Payout, WorkType
+
+
+class RouteTests(TestCase):
+    def setUp(self) -> None:
+        start_cluster()
+
+    def lines_after(self, url: str) -> list[str]:
+        with capture(logger="testproject.payments") as lines:
+            self.assertEqual(self.client.get(url).status_code, 202)
+            drain()
+        return lines.messages
+
+    def test_a_payment_is_made_once_it_is_confirmed(self) -> None:
+        assert self.lines_after("/notification?account=test") == ["Sending notification email test"]
+        assert self.lines_after("/payment?account=test") == [
+            "Waiting for confirmation test",
+            "Sending notification email test",
+        ]
+        assert self.lines_after("/confirm?account=other") == []
+        assert self.lines_after("/confirm?account=test") == ["Sending payment test"]
+        assert Payment.objects.get().account == "test"
+
+    def test_a_confirmation_before_the_payment_is_dropped(self) -> None:
+        self.lines_after("/confirm?account=test")
+        self.lines_after("/payment?account=test")
+        assert not Payment.objects.exists()
+
+    def test_a_route_needs_an_account(self) -> None:
+        self.assertContains(self.client.get("/payment?account=%20"), "account", status_code=400)
+
+
+class PayoutTests(TestCase):
+    def setUp(self) -> None:
+        self.unit = workflows.start(Payout("alice"))
+        advance(60)
+
+    def test_an_approved_payout_pays_the_exported_balance(self) -> None:
+        workflows.trigger(WorkType.APPROVAL, key="alice")
+        drain()
+        assert Payment.objects.get(account="alice").amount == Decimal("120.50")
+
+    def test_a_payout_lapses_after_a_day(self) -> None:
+        advance(timedelta(days=1))
+        workflows.trigger(WorkType.APPROVAL, key="alice")
+        drain()
+        self.unit.refresh_from_db()
+        assert (self.unit.status, self.unit.step, Payment.objects.count()) == ("completed", "lapsed", 0)
