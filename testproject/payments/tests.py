@@ -5,18 +5,18 @@ from django.test import TestCase
 
 import workflows
 from logging_json.testing import capture
-from scheduled_actions.testing import advance, drain, start_cluster
+from scheduled_actions.testing import advance, drain
 from testproject.payments.models import Payment
-from testproject.payments.workflows import Payout, WorkType
+from testproject.payments.workflows import Payout, WorkType, start_standing_units
 
 
 class RouteTests(TestCase):
     def setUp(self) -> None:
-        start_cluster()
+        start_standing_units()
 
     def lines_after(self, url: str) -> list[str]:
         with capture(logger="testproject.payments") as lines:
-            self.assertEqual(self.client.get(url).status_code, 202)
+            assert self.client.get(url).status_code == 202
             drain()
         return lines.messages
 
