@@ -89,10 +89,10 @@ def store_idle_schedules(n):
         sql(statement)
 
 
-def copy_row(model, copies, **changed):
+def copy_row(model, copies, where="true", **changed):
     table = model._meta.db_table
     values = {f'"{field.column}"': changed.get(field.column, f'"{field.column}"') for field in model._meta.fields}
-    source = f"SELECT {', '.join(values.values())} FROM {table}, generate_series(1, {copies}) AS copy"
+    source = f"SELECT {', '.join(values.values())} FROM {table}, generate_series(1, {copies}) AS copy WHERE {where}"
     sql(f"INSERT INTO {table} ({', '.join(values)}) {source}")
 
 

@@ -1,10 +1,11 @@
 """The cycle of a workflow: start, wait, event, resume."""
 
 import contextlib
+import statistics
 import time
 
 from benchmarks.common import SETTINGS, count, wait_until, workers
-from benchmarks.workloads.measuring import one_by_one, take_marks
+from benchmarks.workloads.measuring import call_at_random, delays, one_by_one, take_marks
 
 WARM_UP = 50
 
@@ -32,3 +33,28 @@ def workflows(peer, n):
             take_marks(idle)
             time.sleep(1)
             return {"per_s": n / seconds, "seconds": seconds} | one_by_one(lambda number: peer.send([number]), idle)
+
+
+def crowded(paceline, n):
+    """Time `trigger`, to its return and to the resumed step, with no other unit paused and then with `n`."""
+    samples = SETTINGS["samples"]
+
+    def time_triggers(numbers):
+        paceline.start(numbers, processes)
+        take_marks(numbers)
+        time.sleep(1)
+        called, returned = call_at_random(lambda number: paceline.send([number]), numbers)
+        call = statistics.median(returned[number] - called[number] for number in numbers) * 1000
+        return call, delays(called, returned, take_marks(numbers))["call_p50_ms"]
+
+    paceline.setup()
+    with workers() as processes:
+        time_triggers(range(-WARM_UP, 0))
+        call, resume = time_triggers(range(samples))
+        paceline.start([2 * samples], processes)
+        take_marks([2 * samples])
+        wait_until(lambda: count("workflows_wait") == 1)
+        paceline.store_paused(n)
+        crowded_call, crowded_resume = time_triggers(range(samples, 2 * samples))
+    alone = {"trigger_ms": call, "resume_ms": resume}
+    return alone | {"crowded_trigger_ms": crowded_call, "crowded_resume_ms": crowded_resume}
