@@ -100,7 +100,7 @@ class Pause:
         name = getattr(step, "__name__", "")
         if getattr(cls, name, None) is not function:  # A decorator has hidden its name.
             name = next((name for name in dir(cls) if getattr(cls, name, None) is function), "")
-        if not (function and name) or inspect.iscoroutinefunction(function):
+        if not (function and name and inspect.isfunction(getattr(cls, name))) or inspect.iscoroutinefunction(function):
             raise ValueError(f"{field} must be a plain method of {cls.__name__}, such as self.done, not {step!r:.60}.")
         return check_name(name, field)
 

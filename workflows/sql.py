@@ -14,8 +14,8 @@ Columns = Mapping[str, str]  # Names, with their types.
 
 # In the order of the model's fields.
 UNIT_COLUMNS = """
-    id, name, key, status, step, state::text, branches::text, received::text, error, turn, watched, subject_type,
-    subject_id, context, started_at, changed_at, wake_at, ended_at
+    id, name, key, status, step, needs, state::text, branches::text, received::text, error, turn, watched,
+    subject_type, subject_id, context, started_at, changed_at, wake_at, ended_at
 """
 
 start = Statement(
@@ -23,11 +23,12 @@ start = Statement(
     f"""
     WITH unit AS (
         INSERT INTO {UNIT} (
-            name, key, status, step, state, branches, error, turn, watched, subject_type, subject_id, context,
+            name, key, status, step, needs, state, branches, error, turn, watched, subject_type, subject_id, context,
             started_at, changed_at
         ) VALUES (
-            %(name)s::text, %(key)s::text, 'running', %(step)s::text, %(state)s::jsonb, '[]', '', 0, false,
-            %(subject_type)s::text, %(subject_id)s::text, %(context)s::text, %(now)s::timestamptz, %(now)s::timestamptz
+            %(name)s::text, %(key)s::text, 'running', %(step)s::text, %(step)s::text, %(state)s::jsonb, '[]', '', 0,
+            false, %(subject_type)s::text, %(subject_id)s::text, %(context)s::text, %(now)s::timestamptz,
+            %(now)s::timestamptz
         ) ON CONFLICT (key) DO NOTHING RETURNING id, context, started_at
     ),
     job AS (
@@ -109,7 +110,7 @@ def writes(
         changes = ", ".join(f'"{name}" = r."{name}"' for name in columns if name not in ("id", "was"))
         parts.append(
             f"u{n} AS (UPDATE {UNIT} t SET {changes} FROM {_records(f'u{n}', columns)}"
-            " WHERE t.id = r.id AND t.turn = r.was RETURNING t.id, t.watched)"
+            f" WHERE t.id = ANY(%(k{n})s::bigint[]) AND t.id = r.id AND t.turn = r.was RETURNING t.id, t.watched)"
         )
         results.append(f"SELECT CASE WHEN watched THEN 'watched' ELSE 'updated' END, id FROM u{n}")
     return Statement("writes", f"WITH {', '.join(parts)} {' UNION ALL '.join(results)}", by_index=True)

@@ -100,7 +100,18 @@ class Work:
 def find_step(path: str, step: str) -> tuple[type[Work], StepMethod]:
     """Return the class and the function that a stored row names, or raise `CodeMissing`."""
     cls = works.get(path)
-    function = getattr(cls, cls.step_aliases.get(step, step), None)
-    if not inspect.isfunction(function):
+    if (function := _step_of(cls, step)) is None:
         raise CodeMissing(f"{path} has no step named {step}.")
     return cls, function
+
+
+def missing_steps(path: str, steps: Sequence[str]) -> list[str]:
+    """Name the class, or else each `class.step`, that this process lacks."""
+    if (cls := works.find(path)) is None:
+        return [path]
+    return [f"{path}.{step}" for step in steps if _step_of(cls, step) is None]
+
+
+def _step_of(cls: type[Work], step: str) -> StepMethod | None:
+    function = getattr(cls, cls.step_aliases.get(step, step), None)
+    return function if inspect.isfunction(function) else None

@@ -100,6 +100,7 @@ class Migration(migrations.Migration):
                         help_text="The step that is to run, or else the one that ran last.", max_length=200
                     ),
                 ),
+                ("needs", models.TextField(help_text="The steps that it may run next, with spaces between.")),
                 (
                     "state",
                     models.JSONField(default=dict, help_text="Its fields. They may hold secrets: mask them for show."),

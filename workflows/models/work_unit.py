@@ -9,15 +9,16 @@ from django.db import models
 from scheduled_actions.engine import clock
 from scheduled_actions.engine.awaitable import Ending
 from scheduled_actions.engine.code import path_of
-from scheduled_actions.engine.errors import CodeMissing
 from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
 from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH, check_name
 from workflows import state as states
 from workflows.events import TIMEOUT, Event, Stored, channel, key_name, type_name
 from workflows.models.matching import Wait
-from workflows.work import Work, find_step, works
+from workflows.work import Work, missing_steps, works
 
 REF = "unit:"
+POLL = "pulling.pollstate"
+KINDS = {"scheduled_actions.execution": "execution", POLL: "poll", "workflows.workunit": "work unit"}
 
 
 class Waiting(NamedTuple):
@@ -43,7 +44,7 @@ class Waiting(NamedTuple):
         if self.at:
             return f"the time {self.at.isoformat(timespec='seconds')}"
         if self.model:
-            return f"{apps.get_model(self.model)._meta.verbose_name} #{self.pk}"
+            return f"{KINDS.get(self.model, self.model)} #{self.pk}"
         return f"the event {self.type}" + ("" if self.key is None else f" ({self.key})")
 
 
@@ -76,8 +77,9 @@ class WorkUnitQuerySet(PrimaryQuerySet["WorkUnit"]):
     def missing_code(self) -> dict[str, int]:
         """Count the open units by the class, or the `class.step`, that they need and this process lacks."""
         missing: Counter[str] = Counter()
-        for unit in self.filter(status__in=WorkUnit.OPEN).only("name", "status", "step", "branches").iterator():
-            missing.update(unit.missing_code())
+        kinds = self.filter(status__in=WorkUnit.OPEN).order_by().values_list("name", "needs")
+        for name, needs, count in kinds.annotate(count=models.Count("pk")):
+            missing.update(dict.fromkeys(missing_steps(name, needs.split()), count))
         return dict(sorted(missing.items()))
 
 
@@ -98,6 +100,7 @@ class WorkUnit(Row):
     key = ExactCharField(max_length=NAME_LENGTH, null=True, help_text="The `id` given to `start`.")
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING.value)
     step = ExactCharField(max_length=NAME_LENGTH, help_text="The step that is to run, or else the one that ran last.")
+    needs = models.TextField(help_text="The steps that it may run next, with spaces between.")
     state = models.JSONField(default=dict, help_text="Its fields. They may hold secrets: mask them for show.")
     branches = models.JSONField(default=list, help_text="See `waits`.")
     received = models.JSONField(null=True, help_text="See `event`.")
@@ -183,18 +186,7 @@ class WorkUnit(Row):
 
     def missing_code(self) -> list[str]:
         """Name its class, or each `class.step` that it may run next, if this process lacks that."""
-        if self.status not in self.OPEN:
-            return []
-        if works.find(self.name) is None:
-            return [self.name]
-        steps = {branch.get(edge) for branch in self.branches for edge in ("then", "on_failure")} or {self.step}
-        missing = []
-        for step in sorted(filter(None, steps)):
-            try:
-                find_step(self.name, step)
-            except CodeMissing:
-                missing.append(f"{self.name}.{step}")
-        return missing
+        return missing_steps(self.name, self.needs.split()) if self.status in self.OPEN else []
 
 
 def subject_columns(subject: Any) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
@@ -14,9 +15,9 @@ from scheduled_actions.engine.storable import as_json
 from scheduled_actions.running import launching
 from workflows.events import ENDED, Stored, channel
 from workflows.models import Wait, WorkUnit
+from workflows.models.work_unit import POLL
 from workflows.pause import awaiting
 
-POLL = "pulling.pollstate"
 GONE = Ending(False, "deleted", None, "")
 
 
@@ -42,7 +43,9 @@ def ends(branches: Iterable[Stored]) -> dict[str, Stored]:
             wanted[branch["model"]][branch["pk"]] = branch["key"]
     events = {}
     for label, refs in wanted.items():
-        rows: dict[int, Any] = apps.get_model(label)._base_manager.in_bulk(refs)
+        rows: dict[int, Any] = {}
+        with suppress(LookupError):  # Its app has been removed. An error here would stop all matching.
+            rows = apps.get_model(label)._base_manager.in_bulk(refs)
         for pk, ref in refs.items():
             if ending := rows[pk].ending() if pk in rows else GONE:
                 events[ref] = {

@@ -37,7 +37,8 @@ class Changes(Writes):
     def pause(self, unit: WorkUnit, branches: list[Stored], state: Stored, seconds: float) -> None:
         deadline = min((branch["at"] for branch in branches if branch["type"] == TIMEOUT), default=None)
         wake_at = None if deadline is None else clock.at(deadline)
-        values = {"state": state, "branches": branches, "received": None, "wake_at": wake_at}
+        needs = " ".join(sorted({each[edge] for each in branches for edge in ("then", "on_failure") if edge in each}))
+        values = {"state": state, "branches": branches, "needs": needs, "received": None, "wake_at": wake_at}
         self._record(unit, Outcome.PAUSED, Status.PAUSED, "", seconds, values)
         if deadline is not None and deadline < self.time + SOON:
             self._to_wake.add(waking.DISPATCHER)
@@ -55,7 +56,7 @@ class Changes(Writes):
             "branches": [],
             "wake_at": None,
         }
-        self.update(unit, values | {"changed_at": self.now})
+        self.update(unit, values | {"needs": step, "changed_at": self.now})
         self.delete(Wait, "unit_id", unit.pk)
         self.notices += notices.of_unit("unit_resumed", unit, step)
         return self._add_step(unit, step, unit.turn, event, **(claim or {}))

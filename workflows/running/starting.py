@@ -26,6 +26,7 @@ def start(work: Work, id: object, subject: Model | None) -> WorkUnit:
         name=path_of(cls),
         key=None if id is None else check_name(id, "id"),
         step=FIRST_STEP,
+        needs=FIRST_STEP,
         state=state.dump(work),
         context=dump_context(),
         started_at=now,

@@ -2,15 +2,15 @@
 
 from scheduled_actions.engine import bulk
 from scheduled_actions.engine.claiming import Claimant
-from scheduled_actions.engine.errors import CodeMissing
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.storable import as_text
 from workflows.events import Stored
 from workflows.models import QueuedEvent, Waiting, WorkUnit
+from workflows.models.work_unit import POLL
 from workflows.running import awaited
 from workflows.running.changes import Changes
-from workflows.work import find_step
+from workflows.work import missing_steps
 
 BYTES_AT_ONCE = 2_000_000  # Well inside what MySQL takes in one statement.
 
@@ -31,9 +31,9 @@ class Waker:
         self._losers += [branch for branch in unit.branches if branch is not winner]
         if (step := winner.get("then" if event.get("succeeded", True) else "on_failure")) is None:
             error = f"It waited for {Waiting.from_branch(winner)}, which ended as {event['status']}. {event['error']}"
-            still_open = [each for each in unit.branches if each is winner or each.get("model") != awaited.POLL]
+            still_open = [each for each in unit.branches if each is winner or each.get("model") != POLL]
             self.changes.fail(unit, as_text(error.strip()), branches=still_open)
-        elif self._room and _has_code(unit, step):
+        elif self._room and not missing_steps(unit.name, [step]):
             self._room -= 1
             self._kept.append((self.changes.resume(unit, step, event, self._claim), unit))
             unit.status, unit.step, unit.received, unit.branches = WorkUnit.Status.RUNNING, step, event, []
@@ -67,11 +67,3 @@ class Waker:
             fresh: bulk.Values = {"priority": 0, "key": None, "tries": 0, "snoozes": 0, "crashes": 0, "verdict": 0}
             self.claimed.append((Claimed(pk, due_at=self.changes.time, expires_at=None, **known, **fresh), unit))
         self._kept = []
-
-
-def _has_code(unit: WorkUnit, step: str) -> bool:
-    try:
-        find_step(unit.name, step)
-    except CodeMissing:
-        return False
-    return True

@@ -52,7 +52,9 @@ class Writes:
         values = queue.fences(self._finished) if self._finished else {}
         values |= {f"d{n}": array(ids) for n, ids in enumerate(self._deletes.values())}
         values |= {f"i{n}": bulk.dumps(rows) for n, rows in enumerate(self._inserts.values())}
-        values |= {f"u{n}": bulk.dumps(rows) for n, rows in enumerate(self._updates.values())}
+        for n, updates in enumerate(self._updates.values()):
+            # Without the ids, a plan made while the table was small would read all of it.
+            values |= {f"u{n}": bulk.dumps(updates), f"k{n}": array(row["id"] for row in updates)}
         statement = _statement(tuple(self._deletes), tuple(self._inserts), tuple(self._updates), bool(self._finished))
         rows = statement(**values)
         self.claimed_ids = sorted(pk for kind, pk in rows if kind == "inserted")
