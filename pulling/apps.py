@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.core import checks
 from django.utils.module_loading import autodiscover_modules
 
 
@@ -8,6 +9,7 @@ class PullingConfig(AppConfig):
 
     def ready(self) -> None:
         from pulling import history  # noqa: F401
+        from pulling.checks import check_code
         from pulling.feed import feeds
         from pulling.models import ScheduledPull
         from pulling.polls.lane import PollLane
@@ -22,6 +24,7 @@ class PullingConfig(AppConfig):
         timers.register(ScheduledPull.timer(PullLane.name))
         timers.register(freshness.timer)
 
+        checks.register(check_code)
         autodiscover_modules("feeds")
         feeds.close_choices()
         providers.close_choices()

@@ -23,17 +23,20 @@ if TYPE_CHECKING:
 Requests = Request | str | Iterable[Request | str]
 
 
-class RequestOptions(TypedDict, total=False):
+class ScheduleOptions(TypedDict, total=False):
     method: str
     params: Any
     headers: dict[str, str] | None
     json: Any
     data: Any
     properties: dict[str, Any] | None
-    priority: int | None
     expires: Duration | datetime | None
     dedupe_key: str | int | None
     log_url: str | None
+
+
+class RequestOptions(ScheduleOptions, total=False):
+    priority: int | None
 
 
 class Feed:
@@ -119,8 +122,13 @@ class Feed:
         times: int | None = None,
         priority: int | None = None,
         replace: bool = True,
+        **options: Unpack[ScheduleOptions],
     ) -> "ScheduledPull":
         """Pull regularly, or with neither `every` nor `trigger`, once. There is one schedule for each key."""
+        if options:
+            if not isinstance(requests, str):
+                raise ValueError(f"{', '.join(options)} can go beside one URL only; give them to each Request.")
+            requests = Request(requests, **options)
         scheduled: ScheduledPull = apps.get_model("pulling.ScheduledPull").objects.put(
             cls,
             key,

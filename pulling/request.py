@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from logging_json.masking import mask_url
 from pulling.transport.urls import origin_of, split
@@ -103,6 +103,11 @@ class Request:
     @property
     def properties(self) -> dict[str, Any]:
         return self._properties or {}
+
+    @property
+    def params(self) -> dict[str, str]:
+        """The URL's query, with the last value of a repeated name."""
+        return dict(parse_qsl(self.url.partition("?")[2], keep_blank_values=True))
 
     @property
     def data(self) -> bytes | None:

@@ -55,11 +55,13 @@ class ExecutionContext:
     @cached_property
     def log(self) -> Logger:
         """Writes to the JSON log, and keeps the lines on the execution."""
-        return Logger(self._order.action).tee(self._journal.write)
+        return Logger(self._order.action.partition(":")[0] if self._order.instance else "scheduled_actions").tee(
+            self._journal.write
+        )
 
     def progress(self, done: float, total: float | None = None) -> None:
         """Show a progress bar in the admin. It is cheap enough to call for every item."""
-        for name, number in (("done", done), ("total", total or 0)):
+        for name, number in (("done", done), ("total", 0 if total is None else total)):
             if not isinstance(number, int | float) or not math.isfinite(number) or number < 0:
                 raise ValueError(f"{name} must be a number from 0 up, not {number!r:.60}.")
         self._journal.progress(done, total)

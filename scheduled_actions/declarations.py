@@ -3,14 +3,17 @@
 import copy
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike
 from typing import Any, NamedTuple, TypeVar, Unpack, overload
 
+from logging_json.masking import mask
 from scheduled_actions import subprocesses
-from scheduled_actions.definitions import Action
+from scheduled_actions.definitions import Action, actions
 from scheduled_actions.engine import membership
-from scheduled_actions.engine.code import AND, path_of
+from scheduled_actions.engine.code import AND, check_arguments, path_of
 from scheduled_actions.engine.retry import Retry
-from scheduled_actions.engine.storable import digest
+from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH, check_name, digest
 from scheduled_actions.options import DEFAULT, Options, clean
 from scheduled_actions.triggers import BaseTrigger
 
@@ -23,6 +26,7 @@ class Declaration(NamedTuple):
 
 
 declared: dict[int, Declaration] = {}
+commands: set[str] = set()  # For a system check.
 
 
 def identity(group: str, name: str) -> int:
@@ -41,6 +45,7 @@ def action(function: Any = None, /, *, aliases: Sequence[str] = (), **options: U
         if isinstance(target, type) and issubclass(target, Action):
             action_class = target
         elif callable(target) and not isinstance(target, type):
+            check_arguments(target, "@action", "context")
             action_class = target.action_class = _action_class(target.__name__, path_of(target), target, aliases)
         else:
             raise ValueError("@action goes on a function or an Action subclass, and takes its options by keyword.")
@@ -51,16 +56,39 @@ def action(function: Any = None, /, *, aliases: Sequence[str] = (), **options: U
     return decorate if function is None else decorate(function)
 
 
-def command(management_command: str, /, *arguments: object, **options: Unpack[Options]) -> type[Action]:
+def command(
+    management_command: str, /, *arguments: str | float | PathLike[str], **options: Unpack[Options]
+) -> type[Action]:
     """Declare an instance that runs a management command in a child process, keeping its output and exit code."""
+    if strays := [each for each in arguments if not isinstance(each, str | int | float | PathLike)]:
+        raise ValueError(f"A command's arguments must be text or numbers, and its options keywords; got {strays[0]!r}.")
     words = [*shlex.split(management_command), *map(str, arguments)]
     if not words:
         raise ValueError("command needs the name of a management command.")
-    options.setdefault("name", shlex.join(words))
-    path = f"command:{options.get('group') or DEFAULT}/{options['name']}".replace(AND, " ")
-    action_class = _action_class(words[0], path, lambda context: subprocesses.run_command(words, context), ())
+    commands.add(words[0])
+    return _declare_process("command", shlex.join(words), partial(subprocesses.run_command, words), options)
+
+
+def shell(line: str, /, **options: Unpack[Options]) -> type[Action]:
+    """Declare an instance that runs a line with /bin/sh, as cron does, keeping its output and exit code."""
+    check_name(line, "line", length=100_000)
+    return _declare_process("shell", line.strip(), partial(subprocesses.run_shell, line), options)
+
+
+def _declare_process(kind: str, line: str, run: Callable[..., Any], options: Options) -> type[Action]:
+    options.setdefault("name", mask(line)[:NAME_LENGTH])
+    group = options.get("group") or DEFAULT
+    _refuse_a_twin(group, options["name"])
+    action_class = _action_class(kind, f"{kind}:{group}/{options['name']}".replace(AND, "!")[:PATH_LENGTH], run, ())
+    action_class.__doc__ = mask(line)
     _declare(action_class, options)
     return action_class
+
+
+def _refuse_a_twin(group: str, name: str, path: str | None = None) -> None:
+    # After start-up, as in a test, declaring the same thing again is meant.
+    if (twin := declared.get(identity(group, name))) and not (actions.closed and twin.values["action"] == path):
+        raise ValueError(f"name {name!r} is declared twice in group {group!r}; give each a name= of its own.")
 
 
 def _action_class(name: str, path: str, function: Callable[..., Any], aliases: Sequence[str]) -> type[Action]:
@@ -77,8 +105,7 @@ def _declare(action_class: type[Action], options: Options) -> None:
     values = clean(action_class, options)
     if isinstance(retry, Retry) and retry.when:
         values["retry"]["declared_when"] = True
+    _refuse_a_twin(values["group"], values["name"], values["action"])
     key = identity(values["group"], values["name"])
-    if key in declared and declared[key].values["action"] != values["action"]:
-        raise ValueError(f"name {values['name']!r} is declared twice in group {values['group']!r}.")
     declared[key] = Declaration(values, options.get("trigger"))
     membership.declarations.append(key)

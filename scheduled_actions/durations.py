@@ -1,6 +1,7 @@
 """Lengths of time, as users give them and as they read them."""
 
 import numbers
+import re
 import reprlib
 from datetime import timedelta
 from decimal import Decimal
@@ -10,11 +11,13 @@ Duration: TypeAlias = timedelta | float
 
 LONGEST = 36_525 * 86_400  # 100 years
 _LONGEST_TEXT = 100
+_SHORT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([smhd])")
+_SHORT_UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 
 def to_seconds(value: object, field: str, *, allow_zero: bool = True) -> float:
-    """Read a timedelta, seconds or ISO 8601 text as seconds, or raise a ValueError that names `field`."""
+    """Read a timedelta, seconds, "15m" or "PT15M" as seconds, or raise a ValueError that names `field`."""
     seconds = value if type(value) is float or type(value) is int else _read(value, field)
     if not 0 <= seconds <= LONGEST:  # NaN fails this too.
         raise ValueError(f"{field}: must be between 0 seconds and 100 years")
@@ -43,6 +46,8 @@ def _read(value: object, field: str) -> float:
     try:
         return float(value)
     except (ValueError, OverflowError):
+        if short := _SHORT.fullmatch(str(value).strip().lower()):
+            return float(short[1]) * _SHORT_UNITS[short[2]]
         return _read_iso(str(value).strip().upper(), field)
 
 

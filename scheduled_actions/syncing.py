@@ -7,6 +7,7 @@ from django.db.transaction import atomic
 from logging_json import Logger
 from scheduled_actions import signals
 from scheduled_actions.declarations import declared, identity
+from scheduled_actions.engine.db import is_passing
 from scheduled_actions.models import ActionInstance, Cluster, Trigger
 
 log = Logger("scheduled_actions")
@@ -14,7 +15,9 @@ log = Logger("scheduled_actions")
 
 def start() -> None:
     store_declared()
-    signals.cluster_started.send_robust(Cluster)
+    for _, error in signals.cluster_started.send_robust(Cluster):
+        if isinstance(error, Exception) and is_passing(error):
+            raise error  # Standing work must get set up, so the start is made again.
 
 
 def store_declared() -> None:

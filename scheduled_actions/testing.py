@@ -8,6 +8,7 @@ import time
 import unittest
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TypeVar
 
 from django.db import DatabaseError, connection, transaction
@@ -19,6 +20,7 @@ from scheduled_actions.engine.models import Job, MissingCode
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
 from scheduled_actions.engine.survey import Survey
+from scheduled_actions.triggers.options import to_moment
 
 __all__ = ["advance", "drain", "now", "start_cluster"]
 
@@ -33,11 +35,11 @@ def drain(*, raise_errors: bool = True) -> None:
         run.drain()
 
 
-def advance(duration: Duration, *, raise_errors: bool = True) -> None:
-    """Move the engine's clock on, running what falls due on the way. The clock goes back after the test."""
-    seconds = to_seconds(duration, "duration")
+def advance(duration: Duration | datetime, *, raise_errors: bool = True) -> None:
+    """Move the engine's clock on, by a duration or to a moment, running what falls due on the way."""
     with _Run(raise_errors).going() as run:
-        end = round(clock.time() + seconds, 6)
+        span = to_moment(duration, "duration") - clock.now() if isinstance(duration, datetime) else duration
+        end = round(clock.time() + to_seconds(span, "duration"), 6)
         while (upcoming := run.drain()) <= end:
             _clock.stopped_at = upcoming
         _clock.stopped_at = end

@@ -58,7 +58,15 @@ class PollStateQuerySet(PrimaryQuerySet["PollState"]):
         return self.filter(status=PollState.Status.POLLING)
 
     def cancel(self) -> int:
-        return queue.cancel_refs([f"{REF}{pk}" for pk in self.going().values_list("pk", flat=True)])
+        """Cancel those that are going, but for one whose callback this is: that has ended, as far as it can see."""
+        ids = list(self.going().exclude(pk=_calling_back.get() or 0).values_list("pk", flat=True))
+        with atomic():
+            count = queue.cancel_refs([f"{REF}{pk}" for pk in ids])
+            for first in range(0, len(ids), queue.BATCH):  # One that is still stopping no longer answers to its id.
+                PollState.objects.filter(pk__in=ids[first : first + queue.BATCH]).exclude(live_key=None).update(
+                    live_key=None
+                )
+        return count
 
     def poll_now(self) -> int:
         """Skip the present wait of those that are between polls."""
@@ -128,7 +136,7 @@ class PollState(Row):
 
     def cancel(self) -> bool:
         """End it without a callback. Return False if it had ended or was cancelled already."""
-        cancelled = queue.cancel(Job.objects.filter(ref=self.job_ref)) > 0
+        cancelled = PollState.objects.filter(pk=self.pk).cancel() > 0
         self.refresh_from_db()
         return cancelled
 

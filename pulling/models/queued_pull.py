@@ -28,7 +28,7 @@ class QueuedPullQuerySet(JobQuerySet):
 
 class QueuedPullManager(models.Manager.from_queryset(QueuedPullQuerySet)):  # type: ignore[misc]
     def get_queryset(self) -> Any:
-        return super().get_queryset().filter(lane=LANE)
+        return super().get_queryset().filter(lane=LANE).alias(feed=models.F("code"))
 
 
 class QueuedPull(Job):

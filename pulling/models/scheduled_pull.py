@@ -41,7 +41,9 @@ class ScheduledPullingCache(PrimaryQuerySet["ScheduledPull"]):
         """Do the work of `Feed.schedule`."""
         key, wait = check_name(key, "key"), to_seconds(delay or 0, "delay")
         if requests is None and feed.scheduled_requests is Feed.scheduled_requests:
-            raise ValueError(f"requests is required, since {feed.__name__} has no scheduled_requests method.")
+            raise ValueError(
+                f"requests is required after the key, since {feed.__name__} has no scheduled_requests method."
+            )
         stored = None if requests is None else check_json(tickets(feed, requests), "requests", limit=REQUESTS_BYTES)
         priority = None if priority is None else check_integer(priority, "priority")
         pace = _pace(every, trigger, times)

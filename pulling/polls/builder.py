@@ -8,7 +8,7 @@ from django.apps import apps
 
 from pulling.request import Request
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine.code import function_path
+from scheduled_actions.engine.code import check_arguments, function_path
 from scheduled_actions.engine.retry import Retry
 from scheduled_actions.engine.storable import check_integer, check_json, check_name
 
@@ -103,4 +103,6 @@ def _stored(name: str, code: Any, keywords: dict[str, Any]) -> dict[str, Any]:
             raise ValueError("To poll a request, make it with YourFeed.request(...), and give Poll no keywords.")
         return {"feed": code.feed.path, "request": code.stored()}
     field = "The poll's function" if name == "source" else name
-    return {"function": function_path(code, field), "keywords": check_json(keywords, f"{field}'s keywords")}
+    stored = {"function": function_path(code, field), "keywords": check_json(keywords, f"{field}'s keywords")}
+    check_arguments(code, field, *([] if name == "source" else ["result"]), **keywords)
+    return stored

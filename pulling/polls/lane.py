@@ -29,6 +29,7 @@ class PollLane(lanes.SerialLane):
 
     def discarded(self, jobs: list[Job], reason: str) -> None:
         ids = [int(str(job.ref).removeprefix(REF)) for job in jobs]
-        ended = {"status": PollState.Status.CANCELLED, "ended_at": clock.now(), "live_key": None, "next_poll_at": None}
-        PollState.objects.filter(pk__in=ids).update(**ended)
+        error = {"error": lanes.HOPELESS_ERROR} if reason == lanes.FAILED else {}
+        ended = {"status": reason, "ended_at": clock.now(), "live_key": None, "next_poll_at": None}
+        PollState.objects.filter(pk__in=ids).update(**ended | error)
         withdraw_requests(ids)

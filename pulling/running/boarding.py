@@ -8,8 +8,7 @@ from pulling.models import Validator
 from pulling.queueing import identity
 from pulling.running import freshness
 from pulling.running.flight import Flight
-from scheduled_actions.engine import clock, lanes, queue
-from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine import lanes, queue
 from scheduled_actions.engine.errors import CodeMissing, WorkerLost
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
@@ -27,18 +26,18 @@ class Boarding:
     def board(self, jobs: list[Claimed]) -> list[Flight]:
         """Return one flight for each set of twins, in order. One that has an `error` already is not to be sent."""
         flights: dict[int, Flight] = {}
-        missing, expired, now = defaultdict(list), [], clock.time()
+        missing, bystanders = defaultdict(list), []
         for job in jobs:
-            if job.expires_at and job.expires_at <= now:
-                expired.append(job)
-            elif (twin := job.id if job.key is None else job.key) in flights:
-                flights[twin].jobs.append(job)
-            elif feed := feeds.find(job.code):
-                flights[twin] = self._flight(job, feed)
-            else:
+            if not (feed := feeds.find(job.code)):
                 missing[job.code].append(job)
-        if expired:
-            self.shift.release(expired)  # The dispatcher records them.
+            elif (first := flights.get(twin := job.id if job.key is None else job.key)) is None:
+                flights[twin] = self._flight(job, feed)
+            elif first.error or (job.verdict and self._flight(job, feed).error):
+                bystanders.append(job)  # A twin that cannot be sent fails alone, before or after the others.
+            else:
+                first.jobs.append(job)
+        if bystanders:
+            self.shift.release(bystanders)
         for code, group in missing.items():
             self.shift.lacks(group, CodeMissing(f"No feed is named {code}."))
         boarded = [flight for flight in flights.values() if flight.error or self._in_its_queue(flight)]
@@ -66,12 +65,7 @@ class Boarding:
         if name == flight.job.queue:
             return True
 
-        def move() -> None:
-            with transaction():
-                for job in flight.jobs:
-                    queue.requeue(job, queue=name)
-
-        self.shift.persist(move)
+        self.shift.persist(lambda: queue.requeue(*flight.jobs, queue=name))
         return False
 
     def _add_conditions(self, flights: list[Flight]) -> None:

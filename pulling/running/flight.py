@@ -9,7 +9,7 @@ from pulling.credentials import Bound
 from pulling.errors import PullError
 from pulling.feed import Feed
 from pulling.request import Request
-from pulling.transport import Fetch
+from pulling.transport.fetch import SAFE_TO_REPEAT, Fetch
 from pulling.transport.urls import split
 from scheduled_actions.durations import to_seconds
 from scheduled_actions.engine.errors import describe
@@ -17,7 +17,6 @@ from scheduled_actions.engine.queue import Claimed
 
 POLL_REF = "pollrequest:"
 POLL_BYTES = 5_000_000  # A poll's response is stored for its condition and its callback.
-SAFE_TO_REPEAT = frozenset(("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"))
 
 
 class Outcome(IntEnum):
@@ -36,6 +35,7 @@ class Flight:
     pause: float | None = None  # For the whole provider.
     settled = False
     renewed = False
+    accepted = False  # Its response passed the feed's `check`.
     validator: int | None = None  # The id of its `Validator`, if its feed is conditional.
     conditions: dict[str, str] | None = None
     arrived_at = sent_at = backlogged = 0.0
@@ -72,13 +72,13 @@ class Flight:
         """Describe the error as it may be stored or shown. Ours name their cause, and need no traceback."""
         if not (error := self.error):
             return ""
-        text = describe(error, with_traceback=not isinstance(error, PullError) or error.__cause__ is not None)
-        _, _, target = split(self.request.url)
-        return (
-            text.replace(self.request.url, self.request.shown_url).replace(target, "/***")
-            if self.request.log_url and len(target) > 1
-            else text
-        )
+        return self.redact(describe(error, with_traceback=not isinstance(error, PullError) or bool(error.__cause__)))
+
+    def redact(self, text: str) -> str:
+        """Take out of a text the URL that a `log_url` is there to hide."""
+        if self.request.log_url and len(target := split(self.request.url)[2]) > 1:
+            return text.replace(self.request.url, self.request.log_url).replace(target, "/***")
+        return text
 
     def prepare(self, credentials: Bound | None) -> Fetch:
         request, feed = self.request, self.feed

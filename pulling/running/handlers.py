@@ -16,11 +16,11 @@ from scheduled_actions.engine import db
 from scheduled_actions.engine.cluster import connections
 from scheduled_actions.engine.cluster.board import Watch
 from scheduled_actions.engine.cluster.worker_shift import WorkerShift
+from scheduled_actions.engine.queue import NO_JOB
 
 log = Logger("pulling")
 STALLED = 0.003  # With no handler begun for this long, the running ones are waiting for something.
 SLOW = 0.0003
-NO_JOB = -1
 FIRST = float("-inf")
 
 Errand = Callable[[], None]
@@ -89,7 +89,7 @@ class Handlers:
                     self._handle(work, handling, watch)
                 else:
                     handling.envelope.close()
-                    watch.begin(NO_JOB, conf().HANDLER_TIMEOUT)
+                    watch.begin(NO_JOB.id, conf().HANDLER_TIMEOUT)
                     work()
                     watch.job = 0
             handling.envelope.close()
@@ -108,7 +108,7 @@ class Handlers:
                 self._awake -= 1
                 self.shift.bell.ring()
                 self._wanted.wait()
-            return None if self._closed else heapq.heappop(self._heap)[2]
+            return heapq.heappop(self._heap)[2] if self._heap else None
 
     def _handle(self, flight: Flight, handling: Handling, watch: Watch) -> None:
         began = self._began_at = time.monotonic()

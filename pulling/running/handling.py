@@ -15,7 +15,7 @@ from pulling.running.flight import Flight, Outcome
 from pulling.running.reporting import Reporter
 from pulling.running.settling import end
 from scheduled_actions.engine import clock, lanes, queue
-from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost
+from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, describe
 from scheduled_actions.engine.retry import Retry
 from scheduled_actions.engine.shift import Shift, call
 
@@ -68,6 +68,7 @@ class Handling:
         return None
 
     def _in_transaction(self, flight: Flight, response: Response) -> None:
+        flight.settled = False  # By a try whose commit then failed.
         _run_feed(flight, response)
         if self.envelope.touched:
             end([flight], chain=not flight.keeps_response and self.envelope.chain())
@@ -112,7 +113,8 @@ class Handling:
             raise
         except self._errors as second:
             flight.settled = False
-            log.event("hook.failed", "on_error of %s failed", flight.feed.path, level=logging.ERROR, exc_info=second)
+            text = "on_error of %s failed: %s"
+            log.event("hook.failed", text, flight.feed.path, flight.redact(describe(second)), level=logging.ERROR)
             self.shift.report(second)
 
 
@@ -120,6 +122,7 @@ def _run_feed(flight: Flight, response: Response) -> None:
     feed = flight.feed()
     if flight.feed.check is not Feed.check:
         call(feed.check, response)
+    flight.accepted = True
     if not flight.for_poll:
         call(feed.on_response, response)
     flight.outcome = Outcome.SUCCEEDED
@@ -132,7 +135,7 @@ def _not_acted_on(flight: Flight) -> bool:
 
 def _was_refused(flight: Flight, error: BaseException, *, throttled: bool) -> bool:
     if throttled or (isinstance(error, BadStatus) and error.status == 401):
-        return _not_acted_on(flight)
+        return _not_acted_on(flight) and not flight.accepted
     return isinstance(error, PullError) and not error.sent and flight.http_status in (None, 401)
 
 
@@ -140,11 +143,9 @@ def _pause(flight: Flight, error: BaseException) -> float | None:
     fallback = FALLBACK_PAUSE.wait_after(flight.job.snoozes + 1)
     if isinstance(error, Throttled):
         return (
-            min(error.seconds, 4 * LONGEST_RETRY_AFTER)
-            if error.seconds is not None and error.seconds >= 0
-            else fallback
+            min(error.seconds, 4 * LONGEST_RETRY_AFTER) if error.seconds is not None and error.seconds > 0 else fallback
         )
     if isinstance(error, BadStatus):
         asked = retry_after(error.response.headers, clock.now())
-        return fallback if asked is None and error.status == 429 else asked
+        return fallback if not asked and error.status == 429 else asked
     return None

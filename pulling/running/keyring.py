@@ -15,7 +15,7 @@ log = Logger("pulling")
 AFTER_A_FAILURE = 1.0
 
 
-class NoCredentials(PullError):
+class LoginFailed(PullError):
     """The provider's `credentials` method raised."""
 
     sent = False
@@ -25,7 +25,7 @@ class Keyring:
     def __init__(self, provider: type[Provider]) -> None:
         self.provider = provider
         self.bound: credentials.Bound | None = None
-        self.error: NoCredentials | None = None
+        self.error: LoginFailed | None = None
         self._good_until = 0.0 if provider.has_credentials() else float("inf")
 
     @property
@@ -43,8 +43,12 @@ class Keyring:
             self.bound = credentials.bind(call(self.provider().credentials), origin_of(self.provider.base_url))
             self.error, self._good_until = None, self.bound.good_until
         except USER_ERRORS as cause:
-            name = self.provider.path
-            log.event("credentials.failed", "%s has no credentials", name, level=logging.ERROR, exc_info=cause)
-            self.error = NoCredentials(f"{name}.credentials() raised {type(cause).__name__}")
-            self.error.__cause__ = cause
-            self._good_until = time.monotonic() + AFTER_A_FAILURE
+            log.event(
+                "credentials.failed", "%s has no credentials", self.provider.path, level=logging.ERROR, exc_info=cause
+            )
+            self.fail(cause)
+
+    def fail(self, cause: BaseException) -> None:
+        self.error = LoginFailed(f"{self.provider.path}.credentials() failed with {type(cause).__name__}")
+        self.error.__cause__ = cause
+        self._good_until = time.monotonic() + AFTER_A_FAILURE

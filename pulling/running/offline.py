@@ -10,7 +10,8 @@ from pulling.running.handling import Handling
 from pulling.running.keyring import Keyring
 from pulling.running.landing import land
 from pulling.testing import fetch_offline
-from scheduled_actions.engine import claiming, clock
+from scheduled_actions.engine import clock
+from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.shift import Shift
 
 
@@ -18,9 +19,9 @@ def serve(shift: Shift) -> None:
     boarding, handling = Boarding(shift), Handling(shift)
     keyrings: dict[str, Keyring] = {}
     held_back: set[str] = set()
-    while shift.active and (names := [name for name in claiming.heads(LANE, shift.cluster) if name not in held_back]):
-        gate = Gate(names[0], offline=True)
-        gate.ensure_row()
+    ready = Job.objects.ready().filter(lane=LANE).runnable_on(shift.cluster).order_by("priority", "pk")
+    while shift.active and (name := ready.exclude(queue__in=held_back).values_list("queue", flat=True).first()):
+        gate = Gate(name, offline=True)
         grant = shift.claim_by(partial(gate.admit, most=1))
         if not grant.jobs:
             held_back.add(gate.name)

@@ -13,8 +13,8 @@ from pulling.running.keyring import Keyring
 from pulling.transport import Fetch, Line
 from scheduled_actions.engine.lanes import LOOKAHEAD
 
-NARROWEST, FIRST, UNPROVEN, WIDEST = 4, 16, 64, 1024
-BODY_BYTES = 64_000_000  # What the responses in hand may add up to, going by their recent sizes.
+NARROWEST, FIRST, UNPROVEN, WIDEST = 4, 8, 64, 1024
+BODY_BYTES = 40_000_000  # What the responses in hand may add up to, going by their recent sizes.
 
 
 class Port:
@@ -27,7 +27,7 @@ class Port:
     def __init__(self, name: str, done: Callable[[list[Fetch]], None], wake: Callable[[], None]) -> None:
         self.gate = Gate(name)
         self.keyring = Keyring(self.gate.provider)
-        self.renewing = False
+        self.renewing_since = 0.0
         self.parked: list[Flight] = []  # Waiting for credentials.
         self.in_hand = 0
         self.window = FIRST
@@ -36,7 +36,7 @@ class Port:
         self.saturated = False
         self.line: Line | None = None
         self.broken: Unsendable | None = None
-        self._widest = UNPROVEN
+        self._widest = 0
         provider = self.gate.provider
         try:
             client = import_string(provider.client) if isinstance(provider.client, str) else provider.client
@@ -65,13 +65,15 @@ class Port:
         return provider is Provider and time.monotonic() - self.asked_at > 2 * provider.connection_options().keep_alive
 
     def widen(self) -> None:
-        if (now := time.monotonic()) - self.widened_at > LOOKAHEAD / 4:
-            self.window, self.widened_at = min(self.window * 2, max(self._widest, NARROWEST)), now
+        # Until a response has shown its size, only a slow provider is a reason to hold more.
+        patience = LOOKAHEAD / 4 if self._widest else 2 * LOOKAHEAD
+        if (now := time.monotonic()) - max(self.widened_at, 0 if self._widest else self.asked_at) > patience:
+            self.window, self.widened_at = min(self.window * 2, self._widest or UNPROVEN), now
 
     def learn(self, flights: list[Flight]) -> None:
         """Adjust the window to flights that have been handled."""
         size = sum(flight.size or 0 for flight in flights) / len(flights)
-        self._widest = int(min(WIDEST, BODY_BYTES / (size + 1)))
+        self._widest = int(max(NARROWEST, min(WIDEST, BODY_BYTES / (size + 1))))
         if max(flight.backlogged for flight in flights) > LOOKAHEAD:
             self.window, self.widened_at = self.window * 3 // 4, time.monotonic() + LOOKAHEAD
         self.window = max(min(self.window, self._widest), NARROWEST)

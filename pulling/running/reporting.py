@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from logging_json import Logger
+from logging_json.context import job_context
 from pulling.errors import PullError
 from pulling.running.flight import Flight, Outcome
 
@@ -43,10 +44,19 @@ class Reporter:
         if budget.spent <= (TRACED_LINES if traced else LINES):
             _log(flight, None, budget.left_out or None)
             budget.left_out = 0
+            _log_twins(flight)
         else:
             budget.left_out += 1
             if log.is_enabled_for(logging.DEBUG):
                 _log(flight, logging.DEBUG, None)
+
+
+def _log_twins(flight: Flight) -> None:
+    """Tell whoever searches for a twin's request id which pull it rode on."""
+    for twin in flight.jobs[1 : 1 + LINES]:
+        if twin.context and twin.context != flight.job.context:
+            with job_context(twin.context, feed=flight.feed.path):
+                log.event("pull.merged", "%s rode on a twin's request", flight.request.shown_url, pull=flight.job.id)
 
 
 def _log(flight: Flight, level: int | None, left_out: int | None) -> None:
@@ -65,5 +75,7 @@ def _log(flight: Flight, level: int | None, left_out: int | None) -> None:
         duration=flight.elapsed,
         exc_info=None if as_text else flight.error,
         status=flight.http_status,
+        pull=flight.job.id,
+        attempt=flight.job.tries + 1,
         lines_left_out=left_out,
     )

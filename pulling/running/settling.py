@@ -6,13 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from django.db import connection
+from django.db.models import F
 
 from pulling.models import Pull, Tally, Validator
 from pulling.models.queued_pull import stored_request
 from pulling.models.tally import COUNTS
 from pulling.polls import answers
 from pulling.running.flight import POLL_REF, Flight, Outcome
-from scheduled_actions.engine import bulk, clock, queue
+from scheduled_actions.engine import bulk, clock, lanes, queue
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.errors import ClaimLost
 from scheduled_actions.engine.models import Job
@@ -79,7 +80,7 @@ def record_discarded(jobs: list[Job], status: str) -> None:
         )
         if for_poll:
             answers.deliver(job.ref, None, f"The request was {status}.")
-    bulk.insert(Pull, rows, status=status, ended_at=now)
+    bulk.insert(Pull, rows, status=status, ended_at=now, error=lanes.HOPELESS_ERROR if status == lanes.FAILED else "")
     _tally(counts, now).run()
 
 
@@ -111,9 +112,8 @@ def _history(flight: Flight, counts: Counter[str]) -> bulk.Values:
 def _put_back(flight: Flight) -> bool:
     if flight.outcome is Outcome.THROTTLED:
         # The provider's pause holds it back, so it keeps its place.
-        return any([queue.requeue(job, snoozes=job.snoozes + 1) for job in flight.jobs])  # noqa: C419
-    due_at = clock.time() + flight.wait
-    return any([queue.requeue(job, due_at=due_at, tries=job.tries + 1) for job in flight.jobs])  # noqa: C419
+        return queue.requeue(*flight.jobs, snoozes=F("snoozes") + 1)
+    return queue.requeue(*flight.jobs, due_at=clock.time() + flight.wait, tries=F("tries") + 1)
 
 
 def _keep_validators(flights: list[Flight]) -> None:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from django.db.models import Q
+
 from logging_json import Logger
 from pulling.feed import Feed, feeds
 from pulling.models import ScheduledPull
@@ -16,7 +18,6 @@ from scheduled_actions.engine.errors import USER_ERRORS, describe
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift, call
-from scheduled_actions.engine.storable import as_text
 
 log = Logger("pulling")
 WAITING = (Job.State.WAITING, Job.State.READY)
@@ -26,13 +27,11 @@ def tick(rows: Sequence[ScheduledPull]) -> None:
     """Tick these locked schedules. It runs no user code: requests that a feed supplies are left to `SupplyLane`."""
     _enqueue([(row, row.tickets) for row in rows if row.tickets is not None])
     if supplied := [row for row in rows if row.tickets is None]:
-        # While the last tick's requests have not had their turn, new ones could only pile up behind them.
-        earlier = Job.objects.by_key().filter(ref__in=[row.ref for row in supplied])
-        behind = {
-            ref
-            for ref, lane, state in earlier.values_list("ref", "lane", "state")
-            if lane != LANE or state == Job.State.READY
-        }
+        # While the last tick's requests have not had their turn, new ones could only pile up behind them. Requests
+        # for several origins are not held up by one: `SupplyLane` leaves out those of an origin that is behind.
+        earlier = Job.objects.filter(ref__in=[row.ref for row in supplied if row.next_at])
+        waits_for_provider = Q(plain_state=Job.State.READY) & ~Q(queue__contains="://")
+        behind = set(earlier.by_key().filter(~Q(lane=LANE) | waits_for_provider).values_list("ref", flat=True))
         jobs = [{"code": row.feed, "ref": row.ref, "context": row.context} for row in supplied if row.ref not in behind]
         queue.enqueue(SupplyLane.name, jobs)
     freshness.watch({row.feed for row in rows})
@@ -48,13 +47,7 @@ def _enqueue(ticking: list[tuple[ScheduledPull, list[Ticket]]]) -> None:
     for row, batch in ticking:
         own: bulk.Values = {"code": row.feed, "ref": row.ref, "context": row.context}
         own |= {} if row.priority is None else {"priority": row.priority}
-        try:
-            found = [(job_values(ticket, now) | own, waiting.get((row.ref, ticket["payload"]))) for ticket in batch]
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            ScheduledPull.objects.filter(pk=row.pk).update(
-                problem=as_text(f"The stored requests cannot be read: {error!r}")
-            )
-            continue
+        found = [(job_values(ticket, now) | own, waiting.get((row.ref, ticket["payload"]))) for ticket in batch]
         jobs += [job for job, twin in found if not twin]
         retries += [twin[0] for _, twin in found if twin and twin[1] == Job.State.WAITING]
     queue.enqueue(LANE, jobs)
@@ -87,7 +80,9 @@ class SupplyLane(lanes.SerialLane):
             with transaction():
                 current, held = schedule.locked().first(), queue.hold(job)
                 if queue.finish([job]) and current and held and not held.cancelled:
-                    _enqueue([(current, batch)])
+                    waiting = Job.objects.by_key().filter(ref=job.ref, plain_state=Job.State.READY)
+                    behind = set(waiting.values_list("queue", flat=True)) if current.next_at else set()
+                    _enqueue([(current, [ticket for ticket in batch if ticket["queue"] not in behind])])
                     if not current.next_at:
                         bulk.delete(schedule)
                     elif error or current.error:

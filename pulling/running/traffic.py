@@ -7,6 +7,7 @@ from functools import partial
 from pulling.queueing import LANE
 from pulling.running.boarding import Boarding
 from pulling.running.flight import Flight, Outcome
+from pulling.running.gate import SUSPECT
 from pulling.running.handlers import Handlers
 from pulling.running.landing import land
 from pulling.running.port import Port
@@ -20,7 +21,7 @@ BEAT = 0.02  # The longest that a small batch waits to grow, since a large one c
 LOOK_AROUND = 0.1
 ASK_AT_LEAST_EVERY = 0.5  # Someone may end a pause, or enable a provider.
 WIND_DOWN = 0.3
-SUSPECT = 2  # After this many crashes, a pull runs with no other beside it.
+ASK_FOR_A_SUSPECT_EVERY = 10.0  # Asking makes every other provider wait.
 
 _ports: dict[str, Port] = {}
 _current: "Traffic | None" = None
@@ -46,9 +47,9 @@ class Traffic:
         self._wanting: dict[Port, None] = {}  # Those with pulls in the queue, in turn.
         self._done: deque[Flight] = deque()
         self._urgent = False
-        self._suspects: deque[Flight] = deque()
-        self._alone: Flight | None = None
-        self._looked_at = self._landed_at = self._leaving_since = 0.0
+        self._cautious: set[Port] = set()  # Those with suspects at the head of their queue.
+        self._alone = False  # What is in hand is a suspect.
+        self._look_at = self._landed_at = self._leaving_since = 0.0
 
     def serve(self) -> None:
         global _current
@@ -68,61 +69,81 @@ class Traffic:
             self._land()
         if self._leaving_since:
             self._wind_down(now)
-        elif self._suspects:
-            self._run_a_suspect()
-        elif self.shift.take_news() or (self.in_hand and now - self._looked_at > LOOK_AROUND):
+        elif self.shift.take_news() or (self.in_hand and now > self._look_at):
             self._look_around()
         self.handlers.nudge()
+        now = time.monotonic()
         wake_at = now + (0.004 if self.handlers.backlog else BEAT if self.in_hand else 1)
         for port in [*self._wanting, *self._busy.difference(self._wanting)]:
             wake_at = min(wake_at, self._attend(port))
-            if time.monotonic() - now > BEAT and port in self._wanting:
+            if time.monotonic() - now > BEAT and port.asked_at > now:
                 wake_at = 0  # With many providers, the others get their turn after the next landing.
                 break
         connections.tidy()
         if not self._leaving_since or self.in_hand:
-            self.shift.wait(wake_at - time.monotonic(), spare=not any(port.saturated for port in self._wanting))
+            self.shift.wait(
+                wake_at - time.monotonic(), spare=not (self._cautious or any(port.saturated for port in self._wanting))
+            )
 
     def _look_around(self) -> None:
-        self._looked_at = time.monotonic()
-        for name in self.shift.persist(partial(claiming.heads, LANE, self.shift.cluster)):
+        began = time.monotonic()
+        for name in self.shift.persist(partial(claiming.queues_with_work, LANE)):
             if name not in _ports:
                 _ports[name] = Port(name, _arrived, _wake)
-                self.shift.persist(_ports[name].gate.ensure_row)
             self._wanting.setdefault(_ports[name])
+        self._look_at = time.monotonic() + max(LOOK_AROUND, 10 * (time.monotonic() - began))
 
     def _attend(self, port: Port) -> float:
         """Do what this provider needs now, and return when it next needs anything."""
         now = time.monotonic()
-        wants_more = port in self._wanting and not (self._leaving_since or self._suspects)
-        if port.keyring.stale and (wants_more or port.parked) and not port.renewing and now >= port.ask_at:
-            port.renewing = True
-            self.handlers.run_first(partial(self._renew, port))
-        if port.renewing:
+        wants_more = port in self._wanting and not self._leaving_since
+        if not self._has_credentials(port, needed=wants_more and now >= port.ask_at):
             return now + BEAT
-        if port.parked and not port.keyring.stale:
-            flights, port.parked = port.parked, []
-            self._send(port, flights)
         if wants_more and port.saturated and not self.handlers.backlog:
             port.widen()
-        most, extra = port.room if wants_more else 0, port.slots_wanted
+        most, extra = self._room(port, now) if wants_more else 0, port.slots_wanted
         if not (most or extra):
-            return now + 1
-        ask_at = port.ask_at if extra or 2 * most >= port.window else max(port.ask_at, port.asked_at + BEAT)
+            return port.ask_at if port in self._cautious and port.ask_at > now else now + 1
+        ask_at = (
+            port.ask_at
+            if extra or 2 * most >= port.window or self._cautious
+            else max(port.ask_at, port.asked_at + BEAT)
+        )
         if now >= ask_at:
             self._claim(port, most, extra)
             return max(port.ask_at, now + (0 if port in self._wanting else 1))
         return ask_at
 
+    def _room(self, port: Port, now: float) -> int:
+        """When a suspect's turn has come, nothing is claimed until the worker's hands are empty, and then only it."""
+        if self._alone or port in self._cautious or any(now >= other.ask_at for other in self._cautious):
+            return int(port in self._cautious and not self.in_hand)
+        return port.room
+
+    def _has_credentials(self, port: Port, *, needed: bool) -> bool:
+        if port.renewing_since:
+            if time.monotonic() - port.renewing_since < conf().HANDLER_TIMEOUT / 2:
+                return False
+            port.keyring.fail(TimeoutError("It has not returned."))  # Its pulls then fail with that cause.
+        elif port.keyring.stale and (needed or port.parked):
+            port.renewing_since = time.monotonic()
+            self.handlers.run_first(partial(self._renew, port))
+            return False
+        if port.parked:
+            flights, port.parked = port.parked, []
+            self._send(port, flights)
+        return True
+
     def _renew(self, port: Port) -> None:
         port.keyring.renew()
-        port.renewing = False
+        port.renewing_since = 0
         self.shift.bell.ring()
 
     def _claim(self, port: Port, most: int, extra: int) -> None:
         grant = self.shift.claim_by(partial(port.gate.admit, most=most, extra_slots=extra, lookahead=port.lookahead))
         port.asked_at = now = time.monotonic()
-        port.ask_at = 0 if grant.again_at is None else min(clock.to_monotonic(grant.again_at), now + ASK_AT_LEAST_EVERY)
+        longest = ASK_FOR_A_SUSPECT_EVERY if port in self._cautious else ASK_AT_LEAST_EVERY
+        port.ask_at = 0 if grant.again_at is None else min(clock.to_monotonic(grant.again_at), now + longest)
         port.saturated = grant.again_at is None and len(grant.jobs) >= most > 0
         if most and port in self._wanting:
             del self._wanting[port]
@@ -130,13 +151,28 @@ class Traffic:
                 self._wanting[port] = None
         if grant.closed:
             self._release(port, port.withdraw())
-        if flights := self.boarding.board(grant.jobs) if grant.jobs else []:
+        flights = self.boarding.board(grant.jobs) if grant.jobs else []
+        if most and not self._may_fly(port, flights, exhausted=grant.again_at is None):
+            return
+        if flights:
             self.shift.worked()
             self._count(port, len(flights))
-            self._suspects += [flight for flight in flights if flight.job.crashes >= SUSPECT]
-            self._send(port, [flight for flight in flights if flight.job.crashes < SUSPECT])
+            self._send(port, flights)
         if grant.slots and port.line:
             port.line.grant([(clock.to_monotonic(start), clock.to_monotonic(end)) for start, end in grant.slots])
+
+    def _may_fly(self, port: Port, flights: list[Flight], *, exhausted: bool) -> bool:
+        """Hand back a claim that has a suspect, unless that would be alone."""
+        if not any(job.crashes >= SUSPECT for flight in flights for job in flight.jobs):
+            if flights or exhausted:
+                self._cautious.discard(port)
+            return True
+        self._cautious.add(port)
+        self._wanting.setdefault(port)
+        self._alone = len(flights) == 1 and not self.in_hand
+        if not self._alone:
+            self.shift.release([job for flight in flights for job in flight.jobs])
+        return self._alone
 
     def _send(self, port: Port, flights: list[Flight]) -> None:
         fetches: list[Fetch] = []
@@ -150,12 +186,6 @@ class Traffic:
             port.line.submit(fetches)
         if unsent:
             self.arrived(unsent)
-
-    def _run_a_suspect(self) -> None:
-        if self.in_hand == len(self._suspects) and not self._alone:
-            flight = self._alone = self._suspects[0]
-            self.shift.suspect(flight.job.id)
-            self._send(_ports[flight.job.queue], [flight])
 
     def arrived(self, fetches: list[Fetch]) -> None:
         """Take fetches from the network's threads."""
@@ -189,7 +219,7 @@ class Traffic:
             self._release(port, flights)
         for port, flights in by_port.items():
             port.learn(flights)
-            self._forget(port, flights)
+            self._count(port, -len(flights))
             if port.gate.provider.max_in_flight:
                 port.ask_at = 0
             self._wanting.setdefault(port)  # Twins may have been waiting for these.
@@ -197,8 +227,6 @@ class Traffic:
 
     def _wind_down(self, now: float) -> None:
         """Let what is about to be sent go, hand back the rest, and wait for what is in flight."""
-        for flight in [flight for flight in self._suspects if flight is not self._alone]:
-            self._release(_ports[flight.job.queue], [flight])
         for port in list(self._busy):
             if now - self._leaving_since > WIND_DOWN:
                 self._release(port, port.withdraw())
@@ -209,18 +237,10 @@ class Traffic:
     def _release(self, port: Port, flights: list[Flight]) -> None:
         if flights:
             self.shift.release([job for flight in flights for job in flight.jobs])
-            self._forget(port, flights)
-
-    def _forget(self, port: Port, flights: list[Flight]) -> None:
-        self._count(port, -len(flights))
-        if self._suspects:
-            self._suspects = deque(flight for flight in self._suspects if flight not in flights)
-            if self._alone in flights:
-                self._alone = None
-                self.shift.suspect(0)
-                self.shift.bell.ring()
+            self._count(port, -len(flights))
 
     def _count(self, port: Port, change: int) -> None:
         port.in_hand += change
         self.in_hand += change
+        self._alone = self._alone and self.in_hand > 0
         (self._busy.add if port.in_hand else self._busy.discard)(port)

@@ -4,6 +4,8 @@ from typing import Any, Protocol
 from pulling.errors import PullError
 from pulling.response import Response
 
+SAFE_TO_REPEAT = frozenset(("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"))
+
 
 class BoundCredentials(Protocol):
     """Secrets, and the one origin that may see them, spelled as `origin_of` does."""
@@ -56,7 +58,7 @@ class Fetch:
         self.max_bytes = max_bytes
         self.tag = tag
         self.credentials: BoundCredentials | None = None
-        self.repeatable = method != "POST" and method != "PATCH"
+        self.repeatable = method in SAFE_TO_REPEAT
         self.response: Response | None = None
         self.error: PullError | None = None
         self.redirected = False

@@ -14,6 +14,7 @@ from scheduled_actions.engine.statements import Call, Statement, array, on_postg
 
 Values = dict[str, Any]
 ROWS_AT_ONCE = 2000
+STATEMENT_BYTES = 2_000_000  # Well under MySQL's max_allowed_packet.
 
 
 class Insertion(NamedTuple):
@@ -74,7 +75,8 @@ def dumps(value: Any) -> str:
 def _insert_by_orm(model: type[Model], rows: Sequence[Values], shared: Values) -> list[int]:
     instances = [model(**shared | row) for row in rows]
     if connections[DEFAULT_DB_ALIAS].features.can_return_rows_from_bulk_insert:
-        model._base_manager.bulk_create(instances, batch_size=500)
+        largest = max((len(dumps(shared | row)) for row in rows), default=1)
+        model._base_manager.bulk_create(instances, batch_size=min(500, STATEMENT_BYTES // largest + 1))
     else:
         for instance in instances:
             instance.save_base(force_insert=True)

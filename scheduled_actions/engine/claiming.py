@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
-from scheduled_actions.engine import sql, statements
+from scheduled_actions.engine import clock, sql, statements
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
@@ -26,19 +26,17 @@ def new_token() -> int:
     return _entropy.getrandbits(62) + 1
 
 
-def heads(lane: str, cluster: int) -> list[str]:
-    """Return the lane's queues that have a job for this cluster, the one with the best job first."""
+def queues_with_work(lane: str) -> list[str]:
     if on_postgresql():
-        return [name for (name,) in sql.heads(lane=lane, cluster=cluster)]
-    found = [_ready(lane, cluster, name).values_list("priority", "pk", "queue").first() for name in _queues(lane)]
-    return [name for _, _, name in sorted(filter(None, found))]
+        return [name for (name,) in sql.queues(lane=lane)]
+    return list(Job.objects.ready().filter(lane=lane).values_list("queue", flat=True).distinct())
 
 
 def claim(who: Claimant, limit: int, queues: Sequence[str] | None = None) -> list[Claimed]:
     """Claim the best jobs over the lane's queues, or over those named."""
     if on_postgresql():
         return _in_order(map(Claimed._make, sql.claim(limit=limit, queues=queues, **who._asdict())))
-    names = [name for name in _queues(who.lane) if queues is None or name in queues]
+    names = [name for name in queues_with_work(who.lane) if queues is None or name in queues]
     if not names:
         return []
     with transaction():
@@ -53,32 +51,22 @@ def claim_with_twins(who: Claimant, queue: str, limit: int, *, condition: str = 
     transaction must hold a lock that keeps other claims off this queue.
     """
     if on_postgresql():
-        take = sql.claim_with_twins(condition).given(queue=queue, limit=limit, **who._asdict())
+        take = sql.claim_with_twins(condition).given(queue=queue, limit=limit, now=clock.time(), **who._asdict())
         return _in_order(map(Claimed._make, statements.run(sql.lock_queue.given(queue=queue), take)))
     twins = Job.objects.by_key().filter(key=OuterRef("key"), plain_state=Job.State.RUNNING)
-    best = _read(_ready(who.lane, who.cluster, queue).filter(~Exists(twins)), who, limit)
-    waiting = Job.objects.by_key().filter(key__in={job.key for job in best}, plain_state=Job.State.READY)
-    return _take(_in_order({*best, *_read(waiting, who, None)}), who)
-
-
-def _queues(lane: str) -> list[str]:
-    ready = Job.objects.ready().filter(lane=lane).order_by("queue").values_list("queue", flat=True)
-    names = list(ready[:1])
-    while names and (later := list(ready.filter(queue__gt=names[-1])[:1])):
-        names += later
-    return names
+    wanted = Q(queue=queue) & ~Q(expires_at__lte=clock.now())
+    best = _read(_ready(who.lane, who.cluster, queue).filter(wanted, ~Exists(twins)), who, limit)
+    waiting = Job.objects.by_key().filter(wanted, key__in={job.key for job in best}, plain_state=Job.State.READY)
+    return _take(_in_order({*best, *_read(waiting, who, sql.MOST_TWINS)}), who)
 
 
 def _ready(lane: str, cluster: int, queue: str) -> Any:
     return Job.objects.ready().filter(lane=lane, queue=queue).runnable_on(cluster).order_by("priority", "pk")
 
 
-def _read(jobs: Any, who: Claimant, limit: int | None) -> list[Claimed]:
+def _read(jobs: Any, who: Claimant, limit: int) -> list[Claimed]:
     rows = jobs.locked(skip=True).values_list("pk", *Claimed._fields[2:])[:limit]
-    return [
-        Claimed._make([pk, who.claim, *rest, due_at.timestamp(), expires_at and expires_at.timestamp()])
-        for pk, *rest, due_at, expires_at in rows
-    ]
+    return [Claimed._make([pk, who.claim, *rest, due_at.timestamp()]) for pk, *rest, due_at in rows]
 
 
 def _take(jobs: list[Claimed], who: Claimant) -> list[Claimed]:

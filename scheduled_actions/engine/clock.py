@@ -4,7 +4,7 @@ import time as machine
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from django.db import connection
+from django.db import Error, connection
 
 from scheduled_actions.engine import sql
 
@@ -35,10 +35,16 @@ def to_monotonic(seconds: float) -> float:
 
 
 def real_time() -> float:
+    global _synced, _wall_offset
     ticks = machine.monotonic()
     # Monotonic time stands still while a machine sleeps; the wall clock then jumps against it.
     if ticks - _synced > SYNC_EVERY or abs(machine.time() - ticks - _wall_offset) > 0.05:
-        _sync()
+        try:
+            _sync()
+        except Error:
+            if not _offset or connection.in_atomic_block:
+                raise
+            _synced, _wall_offset = ticks - SYNC_EVERY + 1, machine.time() - ticks  # The last offset will do.
         ticks = machine.monotonic()
     return ticks + _offset
 

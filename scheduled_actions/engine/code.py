@@ -1,5 +1,6 @@
 """Stored rows name their code by dotted path. This finds the one from the other."""
 
+import inspect
 import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
@@ -28,6 +29,16 @@ def function_path(function: Any, field: str) -> str:
     )
 
 
+def check_arguments(function: Callable[..., Any], field: str, /, *arguments: Any, **keywords: Any) -> None:
+    """Refuse now a call that could only fail later, in a worker."""
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise ValueError(f"{field}: {path_of(function)} cannot be called so: {error}.") from None
+    except ValueError:
+        pass  # A built-in with no signature.
+
+
 def needing(*paths: str | None) -> str:
     """Return the `code` of a job that needs all of these."""
     return AND.join(dict.fromkeys(filter(None, paths)))
@@ -36,7 +47,7 @@ def needing(*paths: str | None) -> str:
 def load_function(path: str) -> Callable[..., Any]:
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
+    except Exception as error:  # A module may raise anything as it is imported.
         raise CodeMissing(f"{path} cannot be imported: {error}") from error
     return function
 
@@ -48,16 +59,23 @@ class Registry(Generic[T]):
         self.kind = kind
         self.defined: dict[str, T] = {}
         self.choices: dict[str, T] = {}  # What start-up found, and so what every worker has: all that may be chosen.
+        self.closed = False
         self._aliases: dict[str, str] = {}
 
     def add(self, path: str, code: T, aliases: Iterable[str] = ()) -> None:
         if isinstance(aliases, str):
             raise ValueError(f"aliases of {path} must be a list of dotted paths.")
+        # Later, as in a test or a shell, defining something again is meant.
+        if path in self.defined and not self.closed:
+            raise ValueError(
+                f"{path} names more than one {self.kind}, and stored rows could not tell them apart. "
+                "Give each a name of its own, or use one with parameters."
+            )
         self.defined[check_name(path, self.kind, length=PATH_LENGTH)] = code
         self._aliases.update(dict.fromkeys(aliases, path))
 
     def close_choices(self) -> None:
-        self.choices = dict(sorted(self.defined.items()))
+        self.choices, self.closed = dict(sorted(self.defined.items())), True
 
     def find(self, path: str) -> T | None:
         return self.defined.get(path) or self.defined.get(self._aliases.get(path, ""))

@@ -1,6 +1,7 @@
 """Stops user code on the main thread, by raising `Interrupted` in it from a signal handler."""
 
 import asyncio
+import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable
@@ -10,9 +11,18 @@ from scheduled_actions.engine.errors import Interrupted, Verdict
 
 T = TypeVar("T")
 SIGNAL = getattr(signal, "SIGUSR1", signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 _verdict: Callable[[], Verdict] | None = None  # Set while an interrupt may be raised.
 _task: asyncio.Task[Any] | None = None
+
+
+def ignore_stop_signals() -> None:
+    """systemd and Ctrl-C signal a whole group; stopping in good order is the sentinel's job. Children still stop."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+        signal.siginterrupt(number, False)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 
 def on_signal(*_: Any) -> None:

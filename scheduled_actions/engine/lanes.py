@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from scheduled_actions.engine.queue import Claimed
     from scheduled_actions.engine.shift import Shift
 
-CANCELLED, EXPIRED = "cancelled", "expired"
+CANCELLED, EXPIRED, FAILED = "cancelled", "expired", "failed"
 MOST_CRASHES = 5
+HOPELESS = 10  # Even recording its failure kills workers, so the dispatcher discards it as FAILED.
+HOPELESS_ERROR = f"Its worker died {HOPELESS} times while it held this job."
 LOOKAHEAD = 0.1  # The seconds of work that a claim may take, so that urgent work can overtake.
 
 registry: dict[str, "Lane"] = {}
@@ -44,7 +46,7 @@ class Lane:
         return jobs
 
     def discarded(self, jobs: list["Job"], reason: str) -> None:
-        """Record that these jobs were cancelled or expired before they ran. Their rows are already deleted."""
+        """Record that these jobs were cancelled, expired or given up on. Their rows are already deleted."""
 
     def never_begun(self, jobs: list["Job"]) -> None:
         """Undo what a claim recorded beside these locked jobs: its answer never reached the worker."""

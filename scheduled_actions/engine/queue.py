@@ -39,7 +39,10 @@ class Claimed(NamedTuple):
     crashes: int
     verdict: int
     due_at: float
-    expires_at: float | None
+
+
+# Stands in where user code must be watched that no job asked for.
+NO_JOB = Claimed._make([-1] + [0] * (len(Claimed._fields) - 1))
 
 
 def enqueue(lane: str, rows: Sequence[bulk.Values], *, due_at: float | None = None, **shared: Any) -> list[int]:
@@ -133,19 +136,19 @@ def still_held(jobs: Sequence[Claimed]) -> set[int]:
     return {pk for pk, claim in _rows(claims).values_list("pk", "claim") if claim == claims[pk]}
 
 
-def requeue(job: Claimed, *, due_at: float | None = None, **changes: Any) -> bool:
-    """Put a claimed job back, with a clean crash record unless `changes` say otherwise.
+def requeue(job: Claimed, *twins: Claimed, due_at: float | None = None, **changes: Any) -> bool:
+    """Put a claimed job back, and any of the same claim, with a clean crash record unless `changes` say otherwise.
 
     Return False if the claim is lost, or if the job was cancelled meanwhile, in which case it is discarded.
     """
-    ours = Job.objects.filter(pk=job.id, claim=job.claim)
+    ours = _rows(each.id for each in (job, *twins)).filter(claim=job.claim)
     values = _timing(due_at) | UNCLAIMED | {"crashes": 0, "verdict": Verdict.NONE} | changes
     with transaction():
-        if not ours.filter(cancelled=False).update(**values):
+        if (count := ours.filter(cancelled=False).update(**values)) <= len(twins):
             discard(list(ours.locked()), lanes.CANCELLED)
-            return False
-        waking.wake(changes.get("lane", waking.DISPATCHER) if due_at is None else waking.DISPATCHER)
-        return True
+        if count:
+            waking.wake(changes.get("lane", waking.DISPATCHER) if due_at is None else waking.DISPATCHER)
+        return count > 0
 
 
 def release(jobs: Sequence[Claimed]) -> None:

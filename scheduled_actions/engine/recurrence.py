@@ -11,13 +11,12 @@ from logging_json import Logger
 from scheduled_actions import triggers
 from scheduled_actions.engine import bulk, clock, waking
 from scheduled_actions.engine.schema import Row, SparseIndex
-from scheduled_actions.engine.storable import as_text
 from scheduled_actions.engine.timers import Timer
 from scheduled_actions.triggers import BaseTrigger, Due, OnceTrigger
 from scheduled_actions.triggers.base import INSTANT
 
 log = Logger(__name__)
-LOOK_AGAIN = timedelta(seconds=30)
+SLOTS_AT_ONCE = 2000
 JUST_NOW = timedelta(seconds=2)
 OPTIONS = ("end_at", "times", "catch_up", "grace")  # Changing these leaves the slots where they are.
 PROGRESS = ("id", "next_at", "wake_at", "last_slot", "fired", "missed", "problem")
@@ -80,11 +79,13 @@ class Recurrence(Row):
             )
         else:
             if moved:
-                unfired = self.next_at if isinstance(old, dict) and old.get("kind") == "interval" else None
+                former = old if isinstance(old, dict) else {}
+                unfired = self.next_at if former.get("kind") == "interval" else None
                 self.anchor = self.last_slot or unfired or self.anchor
+                self.fired = self.fired if former.get("times") == trigger.times else 0
             pending = self.next_at if self.next_at and not silent else None
             self.next_at = self._slot_after(min(now, pending - INSTANT) if pending else now)
-        if self.next_at is None and not self.fired:
+        if self.next_at is None and (moved or not self.fired):
             self.spec = old
             raise ValueError(f"trigger would never fire: {trigger!r}.")
         self.problem = ""
@@ -118,26 +119,21 @@ class Recurrence(Row):
 
     @classmethod
     def timer(cls, lane: str) -> Timer:
-        return Timer(cls.objects.all(), "wake_at", cls._advance, feeds=lane)
+        return Timer(cls.objects.all(), "wake_at", cls._advance, flag="problem", feeds=lane)
 
     @classmethod
     def _advance(cls, rows: list[Self]) -> None:
-        now = clock.now()
-        firings = [(row, due) for row in rows if (due := row._take_due(now))]
-        bulk.update(cls, [{name: getattr(row, name) for name in PROGRESS} for row in rows])
+        now, slots = clock.now(), 0
+        firings = []
+        for row in rows:
+            firings.append((row, due := row._take_due(now)))
+            if (slots := slots + len(due.slots)) > SLOTS_AT_ONCE:
+                break  # After an outage; the other rows are still due at the next pass.
+        bulk.update(cls, [{name: getattr(row, name) for name in PROGRESS} for row, _ in firings])
         cls.fire(firings)
 
-    def _take_due(self, now: datetime) -> Due | None:
-        try:
-            due = self.definition.due(self.next_at or now, now, self.fired)
-        except Exception as error:
-            problem = as_text(f"The stored trigger cannot be read: {error}")
-            if problem != self.problem:
-                log.event(
-                    "trigger.unreadable", "%s #%s: %s", type(self).__name__, self.pk, problem, level=logging.ERROR
-                )
-            self.problem, self.wake_at = problem, now + LOOK_AGAIN
-            return None
+    def _take_due(self, now: datetime) -> Due:
+        due = self.definition.due(self.next_at or now, now, self.fired)
         if due.missed:
             name = type(self).__name__
             log.event("trigger.missed", "%s #%s missed %d slots", name, self.pk, due.missed, level=logging.WARNING)

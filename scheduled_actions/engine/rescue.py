@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from django.db.models import F, QuerySet
 
 from logging_json import Logger
-from scheduled_actions.engine import queue
+from scheduled_actions.engine import lanes, queue
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.errors import Verdict
 from scheduled_actions.engine.models import Job
@@ -27,8 +27,10 @@ def rescue(jobs: QuerySet[Job], in_user_code: Mapping[int, Verdict] | None = Non
         found = list(jobs.select_for_update(skip_locked=True).order_by("pk"))
         for job in found:
             job.verdict = suspects.get(job.pk) or Verdict.CRASHED
+        hopeless = [job for job in found if job.crashes + 1 >= lanes.HOPELESS and (job.pk in blamed or not blamed)]
+        queue.discard(hopeless, lanes.FAILED)
         groups = defaultdict(list)
-        for lane, group in queue.by_lane(found):
+        for lane, group in queue.by_lane(job for job in found if job not in hopeless):
             for job in lane.rescued(group):
                 groups[job.verdict, int(job.pk in blamed or not blamed)].append(job)
         for (verdict, blame), group in groups.items():

@@ -20,7 +20,8 @@ class Retry:
     """Try again up to `times` times after the first, `delay` later, multiplying the wait by `factor` each time.
 
     A wait never grows past `max_delay`: an hour by default, or `delay` if that is longer. `jitter` is the fraction of
-    each wait that may be taken off at random. `when(error)` says whether an error is worth another try.
+    each wait that may be taken off at random. `when(error)` says whether an error is worth another try; it may
+    also be the exception classes that are.
     """
 
     times: int
@@ -28,7 +29,7 @@ class Retry:
     factor: float
     max_delay: float
     jitter: float
-    when: Callable[[Any], bool] | None
+    when: Any
 
     def __init__(
         self,
@@ -37,14 +38,14 @@ class Retry:
         factor: float = 2,
         max_delay: Duration | None = None,
         jitter: float = 0,
-        when: Callable[[Any], bool] | None = None,
+        when: Callable[[Any], bool] | type[BaseException] | tuple[type[BaseException], ...] | None = None,
     ) -> None:
         if not isinstance(factor, int | float) or not 1 <= factor <= 1000:
             raise ValueError(f"factor must be a number from 1 to 1000, not {factor!r}.")
         if not isinstance(jitter, int | float) or not 0 <= jitter <= 1:
             raise ValueError(f"jitter must be a fraction from 0 to 1, not {jitter!r}.")
-        if when is not None and not callable(when):
-            raise ValueError("when must be a function of the error.")
+        if when is not None and not (callable(when) or _is_errors(when)):
+            raise ValueError("when must be a function of the error, an exception class or a tuple of them.")
         first = to_seconds(delay, "delay")
         vars(self).update(
             times=check_integer(times, "times", least=0),
@@ -65,7 +66,9 @@ class Retry:
         if failures > self.times:
             return None
         try:
-            wanted = self.when(error) if self.when else by_default
+            wanted = (
+                isinstance(error, self.when) if _is_errors(self.when) else self.when(error) if self.when else by_default
+            )
         except Exception:
             log.exception("A retry rule's `when` raised, so there is no further try")
             return None
@@ -78,3 +81,8 @@ class Retry:
     def from_json(cls, stored: dict[str, Any]) -> "Retry":
         when: Any = load_function(stored["when"]) if stored.get("when") else None
         return cls(**{**stored, "when": when})
+
+
+def _is_errors(when: Any) -> bool:
+    classes = when if isinstance(when, tuple) else (when,)
+    return all(isinstance(each, type) and issubclass(each, BaseException) for each in classes)

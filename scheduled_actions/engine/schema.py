@@ -5,11 +5,17 @@ from typing import Any, Self, TypeVar
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from scheduled_actions.engine.code import path_of
+
 M = TypeVar("M", bound=models.Model)
 
 
 class ExactCharField(models.CharField):
     """Text that equals only itself, where MySQL would ignore case, accents and trailing spaces."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        """Let a class stand for its dotted path, as in `filter(feed=LiveScores)`."""
+        return super().get_prep_value(path_of(value) if isinstance(value, type) else value)
 
     def db_parameters(self, connection: BaseDatabaseWrapper) -> Any:
         collation = {"postgresql": "C", "mysql": "utf8mb4_0900_bin"}.get(connection.vendor)

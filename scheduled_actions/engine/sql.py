@@ -11,10 +11,11 @@ from scheduled_actions.engine.statements import Session, Statement, on_postgresq
 CHANNEL = "paceline"
 JOB = "scheduled_actions_job"
 READY, RUNNING = 1, 2
+MOST_TWINS = 10_000  # In one claim.
 
 CLAIMED_COLUMNS = """
     job.id, job.claim, job.queue, job.code, job.priority, job.key, job.ref, job.payload, job.context, job.tries,
-    job.snoozes, job.crashes, job.verdict, date_part('epoch', job.due_at), date_part('epoch', job.expires_at)
+    job.snoozes, job.crashes, job.verdict, date_part('epoch', job.due_at)
 """
 
 _READY_HERE = f"""
@@ -56,16 +57,7 @@ CLAIMED = f"""
 
 claim = Statement("claim", f"WITH RECURSIVE {CLAIMED} SELECT {CLAIMED_COLUMNS} FROM claimed job", by_index=True)
 
-heads = Statement(
-    "heads",
-    f"""
-    WITH RECURSIVE {QUEUES}
-    SELECT name FROM queues, LATERAL (
-        SELECT id, priority FROM {JOB} WHERE {_READY_HERE} AND queue = name ORDER BY priority, id LIMIT 1
-    ) head ORDER BY priority, id
-    """,
-    by_index=True,
-)
+queues = Statement("queues", f"WITH RECURSIVE {QUEUES} SELECT name FROM queues WHERE name IS NOT NULL", by_index=True)
 
 # Two claims of one queue must not overlap, or each could take a twin that the other does not see.
 lock_queue = Statement("lock_queue", "SELECT pg_advisory_xact_lock(hashtextextended(%(queue)s::text, 0))")
@@ -74,20 +66,21 @@ lock_queue = Statement("lock_queue", "SELECT pg_advisory_xact_lock(hashtextexten
 @cache
 def claim_with_twins(condition: str) -> Statement:
     # `state + 0` keeps the planner on the key's index, and `OFFSET 0` keeps the probe from becoming a join.
+    wanted = "queue = %(queue)s::text AND (expires_at IS NULL OR expires_at > to_timestamp(%(now)s::float8))"
     return Statement(
         "claim_with_twins",
         f"""
         WITH best AS MATERIALIZED (
             SELECT id, key FROM {JOB} job
-            WHERE {_READY_HERE} AND queue = %(queue)s::text AND {condition} AND NOT EXISTS (
+            WHERE {_READY_HERE} AND {wanted} AND {condition} AND NOT EXISTS (
                 SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0
             )
             ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
         )
         {_TAKE} WHERE id = ANY(
-            ARRAY(SELECT id FROM best WHERE key IS NULL) || ARRAY(
-                SELECT id FROM {JOB} WHERE key = ANY(ARRAY(SELECT key FROM best)) AND state + 0 = {READY}
-                FOR UPDATE SKIP LOCKED
+            ARRAY(SELECT id FROM best) || ARRAY(
+                SELECT id FROM {JOB} WHERE key = ANY(ARRAY(SELECT key FROM best)) AND state + 0 = {READY} AND {wanted}
+                LIMIT {MOST_TWINS} FOR UPDATE SKIP LOCKED
             )
         ) RETURNING {CLAIMED_COLUMNS}
         """,

@@ -1,14 +1,23 @@
 """Rows that fall due. The dispatcher sleeps until the earliest, then hands the due ones to their timer."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
+from django.db import connection
 from django.db.models import QuerySet
+from django.db.transaction import atomic
 
+from logging_json import Logger
 from scheduled_actions.engine import clock, lanes, queue
-from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.db import is_passing, transaction
 from scheduled_actions.engine.models import Job
+from scheduled_actions.engine.storable import as_text
+
+log = Logger(__name__)
+LOOK_AGAIN = timedelta(seconds=30)
 
 registry: list["Timer"] = []
 
@@ -21,6 +30,7 @@ class Timer:
     field: str
     handle: Callable[[list[Any]], None]
     batch: int = 250
+    flag: str | None = None  # The field that says why a row could not be handled.
     feeds: str | None = None  # A lane whose shift should be up and connected by the time that a row falls due.
 
     def upcoming(self) -> QuerySet[Any]:
@@ -32,11 +42,34 @@ class Timer:
     def fire(self) -> int:
         """Handle one batch, skipping rows that others have locked, and return its size."""
         due = self.upcoming().filter(**{f"{self.field}__lte": clock.now()})
-        with transaction():
+        try:
+            return self._handle(due)
+        except Exception as error:
+            if is_passing(error):
+                raise
+        # One bad row must not stop the others, so each gets a transaction of its own.
+        ids = list(due.values_list("pk", flat=True)[: self.batch])
+        for pk in ids:
+            try:
+                self._handle(due.filter(pk=pk))
+            except Exception as error:
+                if is_passing(error):
+                    raise
+                self._put_off(pk, error)
+        return len(ids)
+
+    def _handle(self, due: QuerySet[Any]) -> int:
+        with atomic() if connection.in_atomic_block else transaction():
             rows = list(due.select_for_update(skip_locked=True)[: self.batch])
             if rows:
                 self.handle(rows)
         return len(rows)
+
+    def _put_off(self, pk: int, error: Exception) -> None:
+        model = self.rows.model
+        log.event("timer.failed", "%s #%s cannot be read", model.__name__, pk, level=logging.ERROR, exc_info=error)
+        flag = {self.flag: as_text(f"The stored row cannot be read: {error}")} if self.flag else {}
+        model._base_manager.filter(pk=pk).update(**{self.field: clock.now() + LOOK_AGAIN}, **flag)
 
 
 def register(timer: Timer) -> None:

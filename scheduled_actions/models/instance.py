@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from django.db import models
 from django.db.transaction import atomic
 
+from scheduled_actions.declarations import declared, identity
 from scheduled_actions.definitions import Concurrency, InstanceDisabled
 from scheduled_actions.durations import Duration, to_seconds
 from scheduled_actions.engine import queue
@@ -11,6 +12,7 @@ from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row
 from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH
 from scheduled_actions.models.trigger import Trigger
 from scheduled_actions.options import DEFAULT, Options, clean, clean_parameters
+from scheduled_actions.running.order import reissue
 from scheduled_actions.triggers import BaseTrigger
 
 if TYPE_CHECKING:
@@ -20,7 +22,9 @@ if TYPE_CHECKING:
 class ActionInstanceQuerySet(PrimaryQuerySet["ActionInstance"]):
     def register(self, *, action: Any = None, **options: Unpack[Options]) -> "ActionInstance":
         """Store an instance, or update the one with this group and name. One that is disabled stays so."""
-        return self.store(clean(action, options), options.get("trigger"))
+        values = clean(action, options)
+        values["declared"] = identity(values["group"], values["name"]) in declared
+        return self.store(values, options.get("trigger"))
 
     def store(self, values: dict[str, Any], trigger: BaseTrigger | None) -> "ActionInstance":
         """Do as `register` does, with values that `options.clean` has returned."""
@@ -86,6 +90,8 @@ class ActionInstance(Row):
             changed = [name for name, value in values.items() if getattr(self, name) != value]
             vars(self).update(values)
             self.save(update_fields=changed)
+            if {"action", "listeners", "retry"}.intersection(changed):
+                reissue(self, Job.objects.filter(key=self.pk).exclude(state=Job.State.RUNNING).locked(skip=True))
             stored = Trigger.objects.locked().filter(instance=self).first()
             if trigger is not None:
                 stored = stored or Trigger(instance=self, seed=f"{self.group}/{self.name}")

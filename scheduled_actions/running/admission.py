@@ -16,7 +16,7 @@ from scheduled_actions.engine.timers import Timer
 from scheduled_actions.models import ActionInstance, Execution, Job
 from scheduled_actions.models.execution import execution_id
 from scheduled_actions.running import health
-from scheduled_actions.running.order import LANE, Order
+from scheduled_actions.running.order import LANE, Order, reissue
 
 State = Job.State
 REJECTED = "rejected"
@@ -24,6 +24,7 @@ TRY_AGAIN = timedelta(seconds=0.05)
 UNRUN = {
     REJECTED: (Execution.Status.SKIPPED, "Another run of this instance was queued or running."),
     lanes.EXPIRED: (Execution.Status.SKIPPED, "No worker was free within the trigger's grace."),
+    lanes.FAILED: (Execution.Status.LOST, lanes.HOPELESS_ERROR),
     lanes.CANCELLED: (Execution.Status.CANCELLED, ""),
 }
 ADMITTED = ~Q(plain_state=State.WAITING) | Q(tries__gt=0)
@@ -88,11 +89,14 @@ def admit(jobs: list[Job]) -> list[Job]:
     instances = {job.key for job in fresh if job.key}
     door = Door(lock(instances))
     existing = set(ActionInstance.objects.filter(pk__in=instances).values_list("pk", flat=True))
-    payloads = dict(Job.objects.filter(pk__in=[job.pk for job in fresh]).values_list("pk", "payload"))
+    payloads = dict(queue.rows(fresh).values_list("pk", "payload"))
     decided: dict[State | None, list[Job]] = {state: [] for state in (*State, None)}
     latest = {job.key: job for job in fresh}
     for job in fresh:
-        order = Order.read(job.ref, payloads[job.pk])
+        job.payload = payloads[job.pk]
+        order = Order.read(job.ref, job.payload)
+        if instance := door.instances.get(job.key or 0):
+            reissue(instance, [job])  # It may have been made while an edit was uncommitted.
         if job.key not in existing or (job is not latest[job.key] and door.replaces(order)):
             queue.discard([job], lanes.CANCELLED)
         else:
@@ -108,10 +112,13 @@ def admit(jobs: list[Job]) -> list[Job]:
 
 def record_discarded(jobs: list[Job], reason: str) -> None:
     record_unrun([job.ref for job in jobs], reason)
-    if reason == lanes.EXPIRED:
-        skipped = Counter(job.key for job in jobs if job.key)
-        for pk, instance in lock(skipped).items():
-            health.count_skips(instance, skipped[pk])
+    if reason in (lanes.EXPIRED, lanes.FAILED):
+        instances = lock(job.key for job in jobs if job.key)
+        for job in jobs:
+            if (instance := instances.get(job.key or 0)) and reason == lanes.FAILED:
+                health.record(instance, execution_id(job.ref), *UNRUN[reason])
+            elif instance:
+                health.count_skips(instance, 1)
 
 
 def record_unrun(refs: Sequence[str | None], reason: str) -> None:
@@ -121,7 +128,6 @@ def record_unrun(refs: Sequence[str | None], reason: str) -> None:
 
 
 def turns() -> Timer:
-    ahead = Job.objects.by_key().filter(
-        ADMITTED, ~Q(plain_state=State.HELD) | Q(pk__lt=OuterRef("pk")), key=OuterRef("key")
-    )
+    being_replaced = Q(plain_state=State.RUNNING, cancelled=True)
+    ahead = Job.objects.by_key().filter(ADMITTED, Q(pk__lt=OuterRef("pk")) | being_replaced, key=OuterRef("key"))
     return Timer(Job.objects.filter(~Exists(ahead), state=State.HELD, lane=LANE), "due_at", queue.make_ready)

@@ -29,6 +29,7 @@ from scheduled_actions.subprocesses import CommandFailed
 
 log = Logger("scheduled_actions")
 Status = Execution.Status
+MAILED_LOG = 4000  # Characters.
 HOOKS = {
     Status.RUNNING: ("on_start", signals.execution_started),
     Status.QUEUED: ("on_retry", signals.execution_retrying),
@@ -46,7 +47,10 @@ def resolve(code: str) -> Code:
     """Find all the code that a job names, or raise `CodeMissing`."""
     first, *others = code.split(AND)
     found = [_function(path) or listeners.get(path) for path in others]
-    return Code(_function(first) or actions.get(first), [each for each in found if isinstance(each, type)])
+    return Code(
+        _function(first) or actions.get(first),
+        [each for each in found if isinstance(each, type) and issubclass(each, ExecutionListener)],
+    )
 
 
 def _function(path: str) -> Any:
@@ -80,7 +84,8 @@ class Attempt:
         except BaseException as error:
             if self.shift.offline and not isinstance(error, USER_ERRORS):
                 raise
-            self.status, self.error = Status.FAILED, error
+            ended_well = isinstance(error, SystemExit) and not error.code  # As scripts do.
+            self.status, self.error = (Status.COMPLETED, None) if ended_well else (Status.FAILED, error)
             self.result = error.result if isinstance(error, CommandFailed) else None
         self.seconds = time.monotonic() - began
 
@@ -89,7 +94,8 @@ class Attempt:
             self.status = Status.CANCELLED
         elif verdict == Verdict.TIMED_OUT:
             self.status = Status.TIMED_OUT
-            self.error = TimeoutError(f"It ran past its timeout of {self.order.timeout:g} s, and was stopped.")
+            what = f"its timeout of {self.order.timeout:g} s" if self.order.timeout else "a listener's deadline"
+            self.error = TimeoutError(f"It ran past {what}, and was stopped.")
             self.error.__traceback__ = interrupt.__traceback__ if interrupt else None  # Where it was when it stopped.
         else:
             self.status, self.error = Status.LOST, WorkerLost()
@@ -174,7 +180,8 @@ class Attempt:
                 queue.finish([self.job])
             Execution.objects.filter(pk=self.order.execution).update(status=status, **values)
             if instance:
-                health.record(instance, self.order.execution, status, error)
+                log_tail = values.get("log", "")[-MAILED_LOG:]
+                health.record(instance, self.order.execution, status, f"{error}\n\n{log_tail}".strip())
             return status
 
     def _tell(self) -> None:

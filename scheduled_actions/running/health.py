@@ -11,7 +11,7 @@ MOST_SKIPS = 3
 
 def count_skips(instance: ActionInstance, skipped: int) -> None:
     """Add to a locked instance's count of runs skipped in a row."""
-    skips = instance.skips + skipped
+    skips = instance.skips = instance.skips + skipped
     ActionInstance.objects.filter(pk=instance.pk).update(skips=skips)
     if skips >= MOST_SKIPS:
         why = "an earlier one had not ended, or no worker was free within the trigger's grace"
@@ -32,7 +32,8 @@ def record(instance: ActionInstance, execution: int, status: str, error: str) ->
 
 def _fail(instance: ActionInstance, what: str, detail: str) -> None:
     if not instance.failing_since:
-        ActionInstance.objects.filter(pk=instance.pk).update(failing_since=clock.now())
+        instance.failing_since = clock.now()
+        ActionInstance.objects.filter(pk=instance.pk).update(failing_since=instance.failing_since)
         _tell(instance, what, f"{detail}\n\nThere will be no more mail about this until it recovers.")
 
 

@@ -31,7 +31,8 @@ class Journal:
 
     def carry_over(self) -> None:
         """Begin with the lines of earlier tries."""
-        for line in Execution.objects.values_list("log", flat=True).get(pk=self.execution).splitlines():
+        earlier = Execution.objects.filter(pk=self.execution).values_list("log", flat=True).first()
+        for line in (earlier or "").splitlines():
             self._keep(line)
 
     def write(self, level: int, text: str) -> None:

@@ -122,10 +122,12 @@ class RecoveryLane(lanes.SerialLane):
 
 def _start(job: Claimed) -> bool:
     with transaction():
-        if held := queue.hold(job):
+        if (held := queue.hold(job)) and held.cancelled:
+            queue.release([job])
+        elif held:
             execution = Execution.objects.filter(pk=execution_id(job.ref))
             execution.update(status=Status.RUNNING, started_at=clock.now(), attempt=job.tries + 1)
-        return bool(held)
+        return bool(held and not held.cancelled)
 
 
 def _executions(jobs: list[Job]) -> QuerySet[Execution]:

@@ -11,11 +11,10 @@ from django.db.transaction import atomic
 from scheduled_actions.definitions import Concurrency
 from scheduled_actions.engine import bulk, clock, queue
 from scheduled_actions.engine.db import transaction
-from scheduled_actions.engine.storable import as_text
 from scheduled_actions.models import ActionInstance, Execution, Job, Trigger
 from scheduled_actions.models.execution import REF
 from scheduled_actions.running import admission
-from scheduled_actions.running.order import FUNCTION, LANE, Order
+from scheduled_actions.running.order import FUNCTION, LANE, Order, code_of
 from scheduled_actions.triggers import Due
 
 
@@ -70,12 +69,8 @@ def fire(firings: Sequence[tuple[Trigger, Due]]) -> None:
     instances = locked | ActionInstance.objects.in_bulk(set(ids) - locked.keys())
     launches = []
     for trigger, due in firings:
-        instance, grace = instances[trigger.instance_id], trigger.spec.get("grace")
-        try:
-            orders = [_order(instance, slot, trigger.spec, in_turn=len(due.slots) > 1) for slot in due.slots]
-        except (TypeError, ValueError) as error:
-            Trigger.objects.filter(pk=trigger.pk).update(problem=as_text(f"The instance cannot be read: {error}"))
-            continue
+        instance, grace = instances[trigger.instance_id], trigger.definition.grace
+        orders = [_order(instance, slot, trigger.spec, in_turn=len(due.slots) > 1) for slot in due.slots]
         for index, (order, slot) in enumerate(zip(orders, due.slots, strict=True)):
             expires_at = slot + timedelta(seconds=grace) if grace else None
             launches.append(
@@ -88,16 +83,13 @@ def _order(instance: ActionInstance, slot: datetime, spec: Any, *, in_turn: bool
     if not isinstance(instance.parameters, dict) or not isinstance(instance.retry, dict | None):
         raise ValueError("parameters and retry must each be a JSON object.")
     return Order(
-        instance.action,
-        slot.isoformat(),
-        instance.parameters,
+        slot=slot.isoformat(),
+        parameters=instance.parameters,
         instance=instance.pk,
         name=str(instance),
         zone=spec.get("timezone") if isinstance(spec, dict) else None,
-        timeout=instance.timeout,
-        retry=instance.retry,
-        listeners=tuple(map(str, instance.listeners)),
         in_turn=in_turn,
+        **code_of(instance),
     )
 
 

@@ -1,11 +1,16 @@
 """An execution's job carries all that its run needs, so starting one reads no other table."""
 
 import json
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from scheduled_actions.engine import bulk
+from scheduled_actions.engine import bulk, queue
 from scheduled_actions.engine.code import needing
-from scheduled_actions.models.execution import execution_id
+from scheduled_actions.engine.models import Job
+from scheduled_actions.models.execution import Execution, execution_id
+
+if TYPE_CHECKING:
+    from scheduled_actions.models import ActionInstance
 
 LANE = "actions"
 RECOVERY_LANE = "recoveries"
@@ -38,3 +43,19 @@ class Order(NamedTuple):
     def code(self) -> str:
         when = self.retry and self.retry.get("when")
         return needing(self.action, *self.listeners, f"{FUNCTION}{when}" if when else None)
+
+
+def code_of(instance: "ActionInstance") -> dict[str, Any]:
+    """Return the fields of an order that say what to run, and how."""
+    listeners = tuple(map(str, instance.listeners))
+    return {"action": instance.action, "listeners": listeners, "retry": instance.retry, "timeout": instance.timeout}
+
+
+def reissue(instance: "ActionInstance", jobs: Iterable[Job]) -> None:
+    """Have locked jobs that have not started follow their instance's code: what they name may be gone for good."""
+    code = code_of(instance)
+    for job in jobs:
+        order = Order.read(job.ref, job.payload)._replace(**code)
+        if order.code() != job.code:
+            queue.rows([job]).update(code=order.code(), payload=order._replace(execution=0).payload())
+            Execution.objects.filter(pk=order.execution).update(action=order.action)

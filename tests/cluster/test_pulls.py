@@ -281,3 +281,20 @@ def test_polls_survive_the_death_of_their_worker_and_their_callbacks_write_once(
     cancelled.cancel()
     wait_for_status(cancelled, "cancelled")
     assert "step_timeout" in wait_for_status(timed, "failed").error
+
+
+def test_suspects_that_wait_for_quota_hold_up_no_other_provider(start_cluster, server):
+    feeds.Metered.pull_many([f"/suspect?{number}" for number in range(5)])
+    QueuedPull.objects.update(crashes=2)
+    start_cluster()
+    wait_for(lambda: Pull.objects.count() == 3)
+    Other.pull("/other")
+    wait_for(lambda: Pull.objects.count() == 4)
+    assert paths(server) == ["/suspect"] * 3 + ["/other"]
+
+
+def test_credentials_that_never_come_fail_their_pulls_with_that_cause(start_cluster, server):
+    feeds.Locked.pull("/a")
+    start_cluster(paceline={"HANDLER_TIMEOUT": 4})
+    until_the_queue_is_empty()
+    assert "credentials() failed with TimeoutError" in Pull.objects.get().error

@@ -90,6 +90,7 @@ def test_added_delays_apply_in_order_of_iteration_and_the_last_one_stays():
         (Poll(timed).static_delay(1), "needs a condition"),
         (Poll(timed).static_delay(1).until_true(lambda result: True), "lambda"),
         (Poll(timed, at=timedelta(1)).static_delay(1).until_true(is_ready), r"keywords\['at'\]"),
+        (poll().then(keep), "missing a required argument: .name"),
         (poll().static_delay(0), "delay"),
         (poll().timeout(-2), "timeout"),
     ],
@@ -200,3 +201,24 @@ def test_a_poll_whose_function_is_gone_waits():
     Job.objects.update(code="tests.site.feeds.gone")
     drain()
     assert (fresh(state).status, state.iteration) == ("polling", 0)
+
+
+def cancel_all(result):
+    mark("cancelled", count=PollState.objects.cancel())
+
+
+def test_a_callback_that_cancels_every_poll_spares_its_own():
+    sibling, state = poll(NEVER).execute(), poll().then(cancel_all).execute()
+    drain()
+    assert (fresh(state).status, fresh(sibling).status, [each.count for each in marks("cancelled")]) == (
+        "succeeded",
+        "cancelled",
+        [1],
+    )
+
+
+def test_an_id_is_free_as_soon_as_its_running_poll_is_cancelled():
+    dying = poll().execute(id="export")
+    Job.objects.update(state=Job.State.RUNNING)
+    dying.cancel()
+    assert poll().execute(id="export") != dying

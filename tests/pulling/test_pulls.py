@@ -5,9 +5,14 @@ from django.db import OperationalError, transaction
 
 from logging_json import log_context
 from logging_json.testing import capture
-from pulling import Feed, Priority, Provider, Request, Retry, signals
+from pulling import Feed, Priority, Provider, Request, Retry, Throttled, signals
+from pulling.checks import check_code
 from pulling.models import ProviderState, Pull, QueuedPull, Tally
+from pulling.provider import providers
+from pulling.running.gate import Gate
 from pulling.testing import UnexpectedRequest, in_turn, respond
+from scheduled_actions.engine.claiming import Claimant
+from scheduled_actions.engine.errors import Verdict
 from scheduled_actions.models import Job
 from scheduled_actions.testing import advance, drain, now
 from tests.site.feeds import Anywhere, Conditional, Light, Metered, Other, Private, Recording, TenPerSecond, Watched
@@ -277,6 +282,7 @@ def test_a_pull_expires_while_it_waits_and_its_twin_is_pulled_afterwards():
         ((503, "", {"Retry-After": "40"}), 40),
         ((429, "", {"Retry-After": "-5"}), 2),
         ((429, "", {"Retry-After": "soon"}), 2),
+        ((429, "", {"Retry-After": "0"}), 2),
         ((429, "", {"Retry-After": "315360000"}), 6 * 3600),
         ("slow down 45", 45),
     ],
@@ -422,3 +428,69 @@ def test_successes_are_pruned_after_a_day_and_failures_after_thirty_and_statisti
     advance(timedelta(days=30))
     assert (statuses(), Tally.objects.count()) == ([], 1)
     assert (TenPerSecond.statistics().succeeded, TenPerSecond.statistics().failed) == (2, 1)
+
+
+@pytest.mark.parametrize("crashed", [0, 1])
+def test_a_post_that_may_have_been_sent_fails_without_its_fresh_twin(crashed):
+    receipts = [Recording.pull("/a", method="POST", dedupe_key="order") for _ in range(2)]
+    Job.objects.filter(pk=receipts[crashed].id).update(verdict=Verdict.CRASHED, crashes=1)
+    with respond(ANY) as sent:
+        drain(raise_errors=False)
+    assert (len(sent), sorted(statuses())) == (1, ["failed", "succeeded"])
+
+
+def test_a_throttle_raised_by_the_handler_pauses_but_does_not_resend_an_accepted_post(monkeypatch):
+    def on_response(self, response):
+        raise Throttled(5)
+
+    monkeypatch.setattr(Recording, "on_response", on_response)
+    Recording.pull("/a", method="POST")
+    with respond(ANY) as sent:
+        drain()
+        assert Recording.provider.state().paused
+        advance(600)
+    assert len(sent) == 1
+
+
+def test_expired_pulls_use_no_quota():
+    Metered.pull_many([Request(path, expires=now() - timedelta(seconds=1)) for path in "abc"] + ["/d"])
+    gate = Gate(Metered.provider.path)
+    assert len(gate.admit(Claimant("pulls", 1, 1, 1), 10, lookahead=0.1).slots) == 1
+
+
+def test_twins_on_different_origins_keep_to_their_own():
+    Anywhere.pull("http://one.test/a", dedupe_key="k")
+    Anywhere.pull("http://two.test/b", dedupe_key="k")
+    ProviderState.objects.named("http://one.test").disable()
+    with respond(ANY) as sent:
+        drain()
+    assert paths(sent) == "b"
+
+
+def test_a_provider_that_was_renamed_while_disabled_can_be_enabled(monkeypatch):
+    old = type("Old", (Provider,), {"base_url": "http://provider.test"})
+    monkeypatch.setattr(Recording, "provider", old)
+    Recording.pull("/a")
+    old.disable()
+    del providers.defined[old.path]
+    monkeypatch.setattr(
+        Recording, "provider", type("New", (Provider,), {"base_url": old.base_url, "aliases": [old.path]})
+    )
+    drain()
+    Recording.provider.enable()
+    with respond(ANY):
+        drain()
+    assert statuses() == ["succeeded"]
+
+
+def test_rows_can_be_found_by_their_feeds_class():
+    Recording.pull("/a")
+    Other.pull("/b")
+    assert QueuedPull.objects.filter(feed=Other).cancel() == 1
+    assert Pull.objects.get(feed=Other).status == "cancelled"
+
+
+def test_the_system_check_finds_options_that_would_be_ignored(monkeypatch):
+    assert check_code() == []
+    monkeypatch.setattr(providers, "choices", {"": type("Slip", (Provider,), {"rate_limit": "1/s"})})
+    assert [message.hint for message in check_code()] == ["Did you mean rate?"]

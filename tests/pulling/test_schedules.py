@@ -5,7 +5,7 @@ from pulling.models import Pull, QueuedPull, ScheduledPull
 from pulling.testing import respond
 from scheduled_actions import CronTrigger
 from scheduled_actions.testing import advance, drain, now
-from tests.site.feeds import Recording, Supplied, TenPerSecond
+from tests.site.feeds import Anywhere, Recording, Supplied, TenPerSecond
 from tests.site.marks import marks
 
 pytestmark = pytest.mark.django_db
@@ -159,3 +159,19 @@ def test_a_schedule_that_has_gone_bad_is_flagged_and_stops_no_other(ticks):
     drain()
     assert ticks == [0]
     assert "cannot be read" in ScheduledPull.objects.get(pk=bad.pk).problem
+
+
+def test_one_throttled_origin_does_not_hold_up_a_supplied_schedules_others(monkeypatch):
+    def scheduled_requests(self, scheduled):
+        return [f"http://{host}.test/{host}?tick={scheduled.fired}" for host in "ab"]
+
+    monkeypatch.setattr(Anywhere, "scheduled_requests", scheduled_requests)
+    Anywhere.schedule("k", every=60)
+    with respond({"/a": (429, "", {"Retry-After": "3600"}), "/b": "ok"}) as sent:
+        advance(299)
+    assert (len(sent), QueuedPull.objects.count()) == (1 + 5, 1)
+
+
+def test_one_url_may_have_its_options_beside_it():
+    (request,) = Recording.schedule("k", "/a", every=5, params={"page": 2}, properties={"id": 1}).requests
+    assert (request.params, request.properties) == ({"page": "2"}, {"id": 1})

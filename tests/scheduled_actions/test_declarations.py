@@ -1,6 +1,17 @@
 import pytest
 
-from scheduled_actions import IntervalTrigger, Retry, action, command, declarations
+from scheduled_actions import (
+    CronTrigger,
+    ExecutionListener,
+    IntervalTrigger,
+    Retry,
+    action,
+    command,
+    declarations,
+    shell,
+)
+from scheduled_actions.code_checks import check_code
+from scheduled_actions.definitions import actions, listeners
 from scheduled_actions.engine import membership
 from scheduled_actions.models import ActionInstance
 from scheduled_actions.testing import advance, drain, start_cluster
@@ -14,6 +25,7 @@ def _declare_for_this_test_only(monkeypatch):
     monkeypatch.setattr(membership, "declarations", [])
     yield
     declarations.declared.clear()
+    declarations.commands.clear()
 
 
 def test_a_declared_schedule_is_one_row_however_often_it_is_synced_and_a_disable_survives():
@@ -58,3 +70,63 @@ def test_under_drain_a_command_runs_against_the_tests_database_with_its_output_a
     drain(raise_errors=False)
     execution.refresh_from_db()
     assert (execution.status, execution.result) == ("failed", {"exit_code": 3, "output": "sorry\n"})
+
+
+def test_a_command_declared_twice_under_one_name_is_refused():
+    command("say", "x", trigger=CronTrigger("0 6 * * 1-5"))
+    with pytest.raises(ValueError, match="declared twice"):
+        command("say", "x", trigger=CronTrigger("0 10 * * 6,0"))
+
+
+def test_functions_that_share_a_path_are_refused_at_start_up(monkeypatch):
+    def declare(name):
+        @action(name=name)
+        def run(context): ...
+
+    monkeypatch.setattr(actions, "closed", False)
+    declare("backup")
+    with pytest.raises(ValueError, match="more than one action"):
+        declare("cleanup")
+
+
+@pytest.mark.parametrize(
+    ("declare", "words"),
+    [
+        (lambda: command("say", CronTrigger("@daily")), "options keywords"),
+        (lambda: action(lambda: 1), "cannot be called"),
+    ],
+)
+def test_a_declaration_that_could_not_run_is_refused(declare, words):
+    with pytest.raises(ValueError, match=words):
+        declare()
+
+
+def test_the_system_check_finds_what_would_fail_or_be_ignored_at_night(monkeypatch):
+    command("clearsesions", trigger=CronTrigger("0 0 30 2 *"))
+    monkeypatch.setattr(
+        listeners, "choices", {"": type("Audit", (ExecutionListener,), {"on_success": 1, "on_eror": 1, "note": 1})}
+    )
+    assert [message.hint or message.id for message in check_code()] == [
+        'command("clearsessions", ...)',
+        "scheduled_actions.E009",
+        "Did you mean on_error?",
+        "Did you mean on_complete?",
+    ]
+
+
+def test_a_shell_line_keeps_its_output_and_its_name_keeps_no_secret():
+    shell("echo one | tr a-z A-Z; echo two >&2; exit 3 # --password=hunter2222")
+    start_cluster()
+    instance = ActionInstance.objects.get()
+    execution = instance.execute()
+    drain(raise_errors=False)
+    execution.refresh_from_db()
+    assert execution.result == {"exit_code": 3, "output": "ONE\ntwo\n"}
+    assert "hunter2222" not in instance.name + instance.action
+
+
+def test_an_instance_that_moves_from_code_to_register_is_no_longer_declared():
+    function = action(name="moving")(lambda context: None)
+    start_cluster()
+    declarations.declared.clear()
+    assert not ActionInstance.objects.register(name="moving", action=function).declared

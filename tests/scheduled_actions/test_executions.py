@@ -10,7 +10,9 @@ from django.db import IntegrityError, transaction
 from logging_json import log_context
 from logging_json.testing import capture
 from scheduled_actions import ExecutionListener, IntervalTrigger, Retry, action, signals
-from scheduled_actions.models import ActionInstance, Execution
+from scheduled_actions.engine.lanes import HOPELESS
+from scheduled_actions.engine.rescue import rescue
+from scheduled_actions.models import ActionInstance, Execution, Job
 from scheduled_actions.testing import advance, drain
 from tests.site.actions import Heard, Note, hang, wait_async
 from tests.site.marks import marks
@@ -305,3 +307,30 @@ def test_a_mail_server_that_is_down_costs_no_execution_and_the_mail_comes_later(
     assert (statuses(), subjects()) == (["failed"], [])
     advance(20)
     assert subjects() == ["note is failing"]
+
+
+def test_exiting_with_zero_is_completing():
+    assert run(lambda context: sys.exit(0)).status == "completed"
+
+
+def test_a_retry_outlives_the_deletion_of_its_row():
+    register(parameters={"result": 1}, action=scripted, retry=Retry(times=1)).execute()
+    behaviour["run"] = lambda context: 1 / 0
+    drain()
+    Execution.objects.all().delete()
+    advance(5, raise_errors=False)
+    assert not Job.objects.exists()
+
+
+def test_a_job_that_cannot_even_be_recorded_is_given_up_on_by_the_dispatcher():
+    execution = register(owners=["ops@example.com"]).execute()
+    Job.objects.update(state=Job.State.RUNNING, wake_at=None, crashes=HOPELESS - 1)
+    rescue(Job.objects.running())
+    drain()
+    execution.refresh_from_db()
+    assert (execution.status, subjects()) == ("lost", ["note is failing"])
+
+
+@pytest.mark.parametrize("total", ["", [], -1, float("nan")])
+def test_bad_progress_is_refused_at_the_call(total):
+    assert "total must be" in run(lambda context: context.progress(1, total)).error

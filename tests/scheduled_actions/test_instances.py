@@ -280,3 +280,45 @@ def test_old_history_is_pruned_but_not_live_work_or_the_latest_executions(settin
     assert Execution.objects.count() == 6
     advance(timedelta(days=2))
     assert sorted(Execution.objects.values_list("pk", flat=True)) == [*latest, waiting.pk]
+
+
+def test_a_new_trigger_counts_its_own_times():
+    instance = register(trigger=IntervalTrigger(10))
+    advance(105)
+    register(trigger=CronTrigger("@hourly", times=3))
+    advance(timedelta(days=1))
+    assert instance.executions.count() == 11 + 3
+
+
+def test_runs_that_wait_follow_their_instance_to_its_new_code():
+    instance = register()
+    ActionInstance.objects.update(action="tests.site.actions.Gone")
+    instance.execute()
+    drain()
+    register(action=quiet)
+    drain()
+    assert (instance.executions.get().status, instance.executions.get().action) == (
+        "completed",
+        "tests.site.actions.quiet",
+    )
+
+
+def test_a_long_catch_up_is_fired_in_bounded_batches(monkeypatch):
+    monkeypatch.setattr("scheduled_actions.engine.recurrence.SLOTS_AT_ONCE", 10)
+    for name in "abc":
+        register(name=name, trigger=IntervalTrigger(60, catch_up=8))
+    began = now() - timedelta(hours=1)
+    Trigger.objects.update(anchor=began, next_at=began, wake_at=began)
+    Trigger.timer("actions").fire()
+    assert Execution.objects.count() == 16
+    drain()
+    assert len(marks("ran")) == 24
+
+
+def test_a_caught_up_run_does_not_wait_for_runs_that_came_after_it(settings):
+    settings.PACELINE = {"QUEUES": ["other"]}
+    instance = after_an_outage(IntervalTrigger(60, catch_up=2), 1, concurrency="allow")
+    instance.execute()
+    instance.executions.earliest().cancel()
+    drain()
+    assert Job.objects.ready().count() == 2

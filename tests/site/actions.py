@@ -96,6 +96,8 @@ class Heard(ExecutionListener):
 @receiver(cluster_started)
 def started(**_):
     mark("cluster started")
+    if "stuck-start" in FLAVOURS:
+        hold("never")
 
 
 if "declared" in FLAVOURS:

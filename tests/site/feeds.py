@@ -81,6 +81,9 @@ class Private(Recording):
     retry = Retry(times=1, delay=0)
 
 
+Locked = provider_and_feed("Locked", {"retry": None}, credentials=lambda self: hold("never"))
+
+
 class Impatient(Recording):
     timeout = 0.5
     retry = None

@@ -6,12 +6,14 @@ from django.db import connection
 from logging_json import log_context
 from scheduled_actions.engine import claiming, lanes, queue
 from scheduled_actions.engine.claiming import Claimant
+from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
 from workflows.models import WorkUnit
 from workflows.models.work_unit import REF
 from workflows.pause import StepMethod
 from workflows.running import reading
+from workflows.running.changes import Changes
 from workflows.running.matching import Letter, Matching
 from workflows.running.step import Step
 from workflows.running.waker import Waker
@@ -67,6 +69,14 @@ class WorkflowLane(lanes.SerialLane):
             return
         with log_context(unit=unit.pk, workflow=unit.name, step=unit.step):
             Step(shift, job, unit, *code).run()
+
+    def discarded(self, jobs: list[Job], reason: str) -> None:
+        if reason == lanes.FAILED:
+            changes = Changes()
+            ids = [str(job.ref).removeprefix(REF) for job in jobs if job.ref]
+            for unit in WorkUnit.objects.filter(pk__in=ids, status=WorkUnit.Status.RUNNING).locked():
+                changes.fail(unit, lanes.HOPELESS_ERROR)
+            changes.send()
 
     def _match(self, room: int, who: Claimant) -> Matching | None:
         with reading.mail_in_turn(LETTERS_AT_ONCE + self._left) as rows:

@@ -65,5 +65,5 @@ class Waker:
         for pk, (row, unit) in zip(self.changes.claimed_ids, self._kept, strict=True):
             known = {name: row[name] for name in ("claim", "queue", "code", "ref", "payload", "context")}
             fresh: bulk.Values = {"priority": 0, "key": None, "tries": 0, "snoozes": 0, "crashes": 0, "verdict": 0}
-            self.claimed.append((Claimed(pk, due_at=self.changes.time, expires_at=None, **known, **fresh), unit))
+            self.claimed.append((Claimed(pk, due_at=self.changes.time, **known, **fresh), unit))
         self._kept = []

@@ -46,6 +46,8 @@ def tidy() -> None:
             connection.close_if_unusable_or_obsolete()
         elif connection.in_atomic_block or (connection.connection is not None and not connection.autocommit):
             db.discard_connection()
+        elif connection.errors_occurred:
+            connection.close_if_unusable_or_obsolete()
 
 
 class Watchdog:

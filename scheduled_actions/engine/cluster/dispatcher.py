@@ -49,7 +49,6 @@ class Dispatcher:
         self._survey: Survey | None = None
         self._look_at = self._rest_until = 0.0
         self._fault = ""
-        self._timers_failing: dict[Timer, float] = {}
         self._queries_cancelled: dict[int, int] = {}
 
     def next_shifts(self) -> list[str]:
@@ -131,16 +130,9 @@ class Dispatcher:
     def _attend(self, timer: Timer, earliest: float) -> None:
         if (wait := earliest - clock.time()) > 0:
             self._look_in(wait)
-        elif time.monotonic() >= self._timers_failing.get(timer, 0):
-            try:
-                # What is due and was not fired is locked by someone else, for now.
-                self._look_in(0 if timer.fire() else POLL_WHILE_BUSY)
-            except Exception as error:
-                if db.is_passing(error):
-                    raise
-                self._timers_failing[timer] = time.monotonic() + 5
-                name = timer.rows.model.__name__
-                log.event("timer.failed", "Due %s rows failed", name, level=logging.ERROR, exc_info=True)
+        else:
+            # What is due and was not fired is locked by someone else, for now.
+            self._look_in(0 if timer.fire() else POLL_WHILE_BUSY)
 
     def _look_in(self, seconds: float) -> None:
         self._look_at = min(self._look_at, time.monotonic() + seconds)

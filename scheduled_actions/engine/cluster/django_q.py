@@ -7,6 +7,7 @@ its own holds a lock that a killed process never gives back.
 import logging
 import os
 import signal
+import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -25,12 +26,14 @@ from django_q.status import Stat
 from django_q.worker import rss_check, worker
 
 from logging_json import Logger
+from logging_json.context import job_context
 from scheduled_actions.engine import claiming, lanes, membership
 from scheduled_actions.engine.cluster import member, processes, worker_shift
 from scheduled_actions.engine.cluster.board import SITE, Board, Slot
 from scheduled_actions.engine.cluster.mailbox import Mailbox
 from scheduled_actions.engine.cluster.supervision import TICK, Supervisor
 from scheduled_actions.engine.cluster.upkeep import UpkeepLane
+from scheduled_actions.engine.interrupts import STOP_SIGNALS
 
 log = Logger(__name__)
 STOP = "STOP"
@@ -40,7 +43,8 @@ STOP_PATIENCE = 5.0
 
 
 def shift(lane: str) -> None:
-    worker_shift.serve(lane, rss_check)
+    with job_context(""):  # A shift's own task id would only mislead, on the lines of its jobs.
+        worker_shift.serve(lane, rss_check)
 
 
 def shift_package(lane: str) -> tuple[None, str]:
@@ -144,7 +148,6 @@ class Sentinel(stock.Sentinel):
         self.task_queue, self.result_queue = Router(board), Results()
         self.event_out = SimpleNamespace(is_set=lambda: state.signed_off)
         self.supervisor = Supervisor(board)
-        self._reported_at = 0.0
         # The dispatcher does the waiting, and takes one task at a time.
         Conf.POLL, Conf.BULK = 0, 1
         logging.getLogger("django-q").addFilter(_is_not_about_a_shift)
@@ -155,6 +158,8 @@ class Sentinel(stock.Sentinel):
     def spawn_process(self, target: Callable[..., None], *args: Any, slot: Slot | None = None) -> Any:
         def run() -> None:
             member.join(self.board, self.pid, slot)
+            if target is stock.pusher:
+                threading.Thread(target=self._report_for_ever, daemon=True).start()
             target(*args)
 
         process = stock.get_mp_context().Process(target=run, name=f"{target.__name__}-{uuid.uuid4().hex[:8]}")
@@ -207,8 +212,6 @@ class Sentinel(stock.Sentinel):
         self._end([self.pusher, *self.pool], STOP_PATIENCE)
         self.result_queue.put(STOP)
         self._end([self.monitor], self.timeout or 30)
-        self.pool = []
-        Stat(self).save()
         log.event("cluster.stopped", "Cluster %s has stopped", self.board.name)
 
     def _guard_until(self, done: Callable[[], bool], patience: float = float("inf")) -> None:
@@ -220,9 +223,14 @@ class Sentinel(stock.Sentinel):
                 if not child.is_alive() or (child in self.pool and child.timer.value == 0):
                     self.reincarnate(child)
             self.supervisor.tick(self.pusher.pid)
-            if time.monotonic() - self._reported_at > 2:  # django-q2's monitors read this; it expires after 3 s.
-                self._reported_at = time.monotonic()
-                Stat(self).save()
+
+    def _report_for_ever(self) -> None:
+        """Keep django-q2's monitors informed, from a child: the site's cache may hang, and the sentinel must not."""
+        while not self.board.state.stopping:
+            stat = Stat(self)
+            stat.workers, stat.pusher = [slot.pid for slot in self.board.slots], os.getpid()
+            stat.save()
+            time.sleep(2)  # It expires after three.
 
     @staticmethod
     def _end(children: list[Any], patience: float) -> None:
@@ -236,9 +244,9 @@ class Sentinel(stock.Sentinel):
 def run_sentinel(cluster_id: uuid.UUID, board: Board) -> None:
     """Run in the sentinel's own process, which starts with the stop signals blocked."""
     sentinel = Sentinel(cluster_id, board)
-    for number in member.STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: setattr(board.state, "stopping", True))
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, member.STOP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         sentinel.start()
     except BaseException:

@@ -16,7 +16,7 @@ from scheduled_actions.engine import claiming
 from scheduled_actions.engine.cluster import connections, processes
 from scheduled_actions.engine.cluster.board import Board
 from scheduled_actions.engine.cluster.django_q import run_sentinel
-from scheduled_actions.engine.cluster.member import STOP_SIGNALS
+from scheduled_actions.engine.interrupts import STOP_SIGNALS
 
 log = Logger(__name__)
 

@@ -1,6 +1,5 @@
 """What a child process of the cluster knows about itself."""
 
-import os
 import signal
 from dataclasses import dataclass
 
@@ -8,8 +7,6 @@ from scheduled_actions.engine import interrupts, waking
 from scheduled_actions.engine.cluster import processes
 from scheduled_actions.engine.cluster.board import Board, Slot
 from scheduled_actions.engine.cluster.connections import Watchdog
-
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @dataclass
@@ -32,11 +29,7 @@ def join(board: Board, sentinel: int, slot: Slot | None) -> None:
     """Set up a newly forked child."""
     global _current
     processes.die_with_parent()
-    # systemd and Ctrl-C signal the whole group; stopping in good order is the sentinel's job.
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
-        signal.siginterrupt(number, False)
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    interrupts.ignore_stop_signals()
     signal.signal(interrupts.SIGNAL, interrupts.on_signal)
     _current = Member(board, Watchdog(board, sentinel), slot)
     waking.rouse_here = board.rouse

@@ -4,8 +4,11 @@ import logging
 import time
 
 from logging_json import Logger
+from scheduled_actions.conf import conf
 from scheduled_actions.engine import lanes, membership, pruning
 from scheduled_actions.engine.cluster import member
+from scheduled_actions.engine.errors import Interrupted
+from scheduled_actions.engine.queue import NO_JOB
 from scheduled_actions.engine.shift import Shift
 
 log = Logger(__name__)
@@ -22,7 +25,10 @@ class UpkeepLane(lanes.Lane):
         state.upkeep_at = time.monotonic() + 5  # If this fails.
         if not state.started:
             for start in membership.on_start:
-                start()
+                try:
+                    shift.guard(NO_JOB, start, conf().HANDLER_TIMEOUT)
+                except Interrupted:
+                    log.event("hook.failed", "A cluster_started receiver timed out", level=logging.ERROR, exc_info=True)
             state.started = True
         if state.members_changed:
             state.members_changed = False

@@ -129,11 +129,6 @@ class WorkerShift(Shift):
     def was_stopped(self, job: Claimed) -> bool:
         return self._watch.job == job.id and bool(self._watch.verdict())
 
-    def suspect(self, job: int) -> None:
-        """Name the one job to blame if this worker dies, or 0 for none."""
-        self._watch.cancellable = False
-        self._watch.begin(job, None)
-
     def watch_for_thread(self) -> Watch:
         """Return a watch for one more thread that runs user code. Past its deadline, the worker is killed."""
         self.slot.threads += 1

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .days import Days, MonthDay
 from .fields import DAY, HOUR, MINUTE, MONTH, QUARTZ_WEEKDAY, SECOND, UNIX_WEEKDAY, YEAR
 
+_NO_FIELD = re.compile(r"#|[.~]?/[A-Z]")
 _SHORTHANDS = {
     "@YEARLY": "0 0 1 1 *",
     "@ANNUALLY": "0 0 1 1 *",
@@ -37,6 +38,10 @@ def is_hashed(expression: str) -> bool:
 def parse(expression: str, seed: str) -> Pattern:
     """Read an expression, taking the values of `H` from `seed`."""
     text = expression.upper()
+    if text == "@REBOOT":
+        raise ValueError("@reboot is no time; use a receiver of scheduled_actions.signals.cluster_started")
+    if any(_NO_FIELD.match(field) for field in text.split()[5:]):
+        raise ValueError("give only the time fields of a crontab line, without its command or comment")
     if text.startswith("@") and text not in _SHORTHANDS:
         raise ValueError(f"the shorthands are {', '.join(_SHORTHANDS).lower()}")
     fields = _SHORTHANDS.get(text, text).split()
@@ -78,7 +83,7 @@ def _check_day_fields(day: str, weekday: str, *, has_year: bool) -> None:
     if _NUMBERED_WEEKDAY.search(weekday):
         raise ValueError(
             "a numeric weekday is ambiguous in six fields with no ?, as 1 is Sunday in Quartz and Monday in Unix: "
-            "use names such as MON, or put ? in the day of the month for Quartz's numbers"
+            "use names such as MON, or put ? in the day of the month for Quartz's numbers. The seconds come first"
         )
 
 

@@ -22,3 +22,8 @@ def test_a_wait_is_always_bounded(failures, delay, factor, jitter):
 def test_a_bad_rule_is_refused_by_name(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Retry(**bad)
+
+
+@pytest.mark.parametrize("when", [OSError, (ValueError, ConnectionError)])
+def test_exception_classes_match_as_in_an_except_clause(when):
+    assert [Retry(when=when).next_wait(error, 1) for error in (ConnectionError(), KeyError())] == [1, None]

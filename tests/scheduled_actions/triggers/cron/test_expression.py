@@ -48,7 +48,9 @@ def test_two_spellings_fire_together(expression, same):
         ("H(30-10) * * * *", "backwards"),
         ("0 0 9 1W,15W * ?", "stand alone"),
         ("0 0 9 0W * ?", "from 1 to 31"),
-        ("@reboot", "shorthands"),
+        ("@reboot", "cluster_started"),
+        ("@often", "shorthands"),
+        ("30 2 * * * /usr/bin/backup", "only the time fields"),
         pytest.param("1," * 1000, "at most 1000 characters", id="huge"),
     ],
 )

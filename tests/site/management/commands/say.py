@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 from django.core.management.base import BaseCommand
@@ -13,6 +14,8 @@ class Command(BaseCommand):
 
     def handle(self, text, **options):
         self.stdout.write(text)
+        with subprocess.Popen(["sleep", "1000"]) as child:
+            child.terminate()  # It must not have inherited a deafness to SIGTERM.
         mark("said")
         if options["hold"]:
             hold(options["hold"])
