@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 from django_q.brokers.orm import ORM
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 
 class Broker(ORM):
     """django-q2's ORM broker for the site's own tasks, whose `dequeue` is also the engine's dispatcher."""
+
+    @staticmethod
+    def get_connection(list_key: str | None = None) -> Any:
+        # django-q2's own connects at once, so a cluster that started during an outage would exit.
+        return ORM.get_connection(list_key) if connection.connection else OrmQ.objects.using("default")
 
     def enqueue(self, task: str) -> int:
         pk: int = super().enqueue(task)

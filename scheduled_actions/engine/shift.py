@@ -92,16 +92,17 @@ class Shift:
 
     def transact(self, work: Callable[[], T], within: AbstractContextManager[None] | None = None) -> T:
         """Run user code in a transaction, again after a deadlock or a lost connection."""
-        for _ in range(TRANSACTION_TRIES - 1):
+        tries = 0
+        while True:
+            tries += self.offline  # In a cluster, a try counts once it has begun: SQLite may be locked for long.
             try:
                 with within or atomic():
+                    tries += not self.offline
                     return work()
             except Exception as error:
-                if not db.is_passing(error):
+                if tries >= TRANSACTION_TRIES or not db.is_passing(error):
                     raise
                 self.recover(error)
-        with within or atomic():
-            return work()
 
     def recover(self, error: Exception) -> None:
         """Wait until the database can be used again after a passing fault."""

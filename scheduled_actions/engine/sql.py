@@ -1,9 +1,11 @@
 """The engine's hand-written SQL. The statements are PostgreSQL's; `queue` uses the ORM on other databases."""
 
+from collections.abc import Container
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from scheduled_actions.conf import conf
 from scheduled_actions.engine.statements import Session, Statement, on_postgresql, session
@@ -167,10 +169,12 @@ def free_session() -> None:
             cursor.execute("SET SESSION wait_timeout = DEFAULT")
 
 
-def open_session(wrapper: Any) -> Session | None:
-    """Describe a cluster's new connection. Behind a pooler there is no session to speak of."""
+def open_session(wrapper: Any, tags: list[int]) -> Session | None:
+    """Describe a cluster's new connection, and tag it for `end_sessions`. Behind a pooler there is no session."""
     raw = wrapper.connection
     if wrapper.vendor == "mysql":
+        with wrapper.cursor() as cursor:
+            cursor.execute("DO " + ", ".join(f"GET_LOCK('paceline:{tag:d}:{raw.thread_id():d}', 0)" for tag in tags))
         return Session(raw.thread_id())
     if wrapper.vendor != "postgresql":
         return None
@@ -180,7 +184,29 @@ def open_session(wrapper: Any) -> Session | None:
             return None
         # Without this, the query of a killed worker runs on, and may commit.
         cursor.execute("SET client_connection_check_interval = 500")
+        cursor.execute("SELECT " + ", ".join(f"pg_try_advisory_lock_shared({tag:d})" for tag in tags))
     return Session(raw.info.backend_pid)
+
+
+def end_sessions(tag: int, among: Container[int] | None = None) -> None:
+    """End the other sessions with this tag. The server keeps their locks for as long as it hears no hang-up."""
+    if connection.vendor == "sqlite":
+        return
+    postgresql = f"""
+        SELECT pid FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE locktype = 'advisory' AND classid = {tag >> 32:d} AND objid = {tag % 2**32:d}
+            AND usename = session_user AND pid <> pg_backend_pid()
+    """
+    mysql = f"""
+        SELECT id FROM information_schema.processlist
+        WHERE IS_USED_LOCK(CONCAT('paceline:{tag:d}:', id)) AND id <> CONNECTION_ID()
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(postgresql if on_postgresql() else mysql)
+        for (session_id,) in cursor.fetchall():
+            if among is None or session_id in among:
+                with suppress(OperationalError):  # MySQL's answer if it has just ended by itself.
+                    cursor.execute(("SELECT pg_terminate_backend(%d)" if on_postgresql() else "KILL %d") % session_id)
 
 
 def listen() -> bool:

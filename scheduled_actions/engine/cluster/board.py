@@ -7,6 +7,7 @@ import ctypes
 import mmap
 import os
 import select
+import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -24,6 +25,8 @@ class Watch(ctypes.Structure):
         ("job", ctypes.c_int64),
         ("claim", ctypes.c_int64),
         ("turn", ctypes.c_int64),
+        ("thread", ctypes.c_uint64),
+        ("timeout", ctypes.c_double),
         ("deadline", ctypes.c_double),
         ("cancellable", ctypes.c_bool),
         ("condemned_turn", ctypes.c_int64),
@@ -33,8 +36,12 @@ class Watch(ctypes.Structure):
 
     def begin(self, job: int, timeout: float | None) -> None:
         self.turn += 1
-        self.deadline = time.monotonic() + timeout if timeout else 0
+        self.thread, self.timeout = threading.get_ident(), timeout or 0
+        self.wind_up()
         self.job = job
+
+    def wind_up(self) -> None:
+        self.deadline = self.timeout and time.monotonic() + self.timeout
 
     def condemn(self, turn: int, verdict: Verdict) -> None:
         self.reason, self.condemned_at = verdict, time.monotonic()
@@ -132,6 +139,10 @@ class Board:
             slot.index = index
         self.bells = [Bell() for _ in self.slots]
         self.dispatcher_bell = Bell()
+
+    def session_tag(self, slot: Slot) -> int:
+        """Return what marks the database sessions of a slot's worker, as `cluster` marks those of every process."""
+        return self.cluster + 1 + slot.index
 
     def poke(self, slot: Slot) -> None:
         slot.news = True

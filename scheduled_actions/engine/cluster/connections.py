@@ -16,7 +16,7 @@ from django.db.backends.signals import connection_created
 from logging_json import Logger
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import db, sql
-from scheduled_actions.engine.cluster.board import Board
+from scheduled_actions.engine.cluster.board import Board, Slot
 
 T = TypeVar("T")
 log = Logger(__name__)
@@ -53,8 +53,10 @@ def tidy() -> None:
 class Watchdog:
     """Cuts this process's connections that have stopped answering, which TCP alone may never notice."""
 
-    def __init__(self, board: Board, parent: int) -> None:
+    def __init__(self, board: Board, parent: int, slot: Slot | None) -> None:
         self.board, self.parent = board, parent
+        self._tags = [board.cluster, board.session_tag(slot)] if slot else [board.cluster]
+        self._abandoned: set[int] = set()  # Sessions that were cut here, and may live on in the server.
         self.cut_at = float("-inf")
         self._ticks = 0  # Counting ticks, not seconds, leaves out any time for which the process was suspended.
         self._waiting: dict[Any, int] = {}
@@ -95,9 +97,12 @@ class Watchdog:
 
     def _opened(self, connection: Any, **_: Any) -> None:
         if connection.alias == DEFAULT_DB_ALIAS:
-            self._epochs[connection] = self.board.state.epoch
             connection.paceline_session = None
-            connection.paceline_session = sql.open_session(connection)
+            self._epochs[connection] = self.board.state.epoch
+            connection.paceline_session = sql.open_session(connection, self._tags)
+            if abandoned := self._abandoned.copy():
+                sql.end_sessions(self.board.cluster, abandoned)
+                self._abandoned -= abandoned
 
     def _watch(self) -> None:
         patience, epoch = max(conf().LEASE / 2, 2) / TICK, self.board.state.epoch
@@ -115,6 +120,8 @@ class Watchdog:
 
     def _cut(self, connection: Any) -> None:
         with suppress(Exception):  # It may be closed, or be SQLite's.
+            if session := getattr(connection, "paceline_session", None):
+                self._abandoned.add(session.id)
             with socket.socket(fileno=os.dup(connection.connection.fileno())) as duplicate:
                 duplicate.shutdown(socket.SHUT_RDWR)
             self.cut_at = time.monotonic()

@@ -141,6 +141,8 @@ class Dispatcher:
         """Rescue a dead worker's jobs, and only then give its slot to its successor."""
         if slot.site_task and not slot.begun:
             self.site_tasks.unlock(slot.site_task)
+        if slot.shift:
+            sql.end_sessions(self.board.session_tag(slot))
         held = Job.objects.running().filter(cluster=self.board.cluster, shift=slot.shift)
         rescue(held, {watch.job: watch.verdict() for watch in slot.watching()})
         if not held.exists():

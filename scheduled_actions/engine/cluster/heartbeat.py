@@ -9,7 +9,7 @@ from typing import Any
 
 from logging_json import Logger
 from scheduled_actions.conf import conf
-from scheduled_actions.engine import bulk, clock, membership
+from scheduled_actions.engine import bulk, clock, membership, sql
 from scheduled_actions.engine.cluster import processes
 from scheduled_actions.engine.cluster.board import Board
 from scheduled_actions.engine.db import transaction
@@ -88,6 +88,7 @@ class Heartbeat:
                     processes.kill_offspring(processes.mark_of(pk))
                 with transaction():
                     if others.filter(pk=pk, beat_at=beat_at).locked(skip=True).values_list("pk"):
+                        sql.end_sessions(pk)
                         bulk.delete(others.filter(pk=pk))
                         log.event("cluster.lost", "Cluster %s has stopped beating", pk, level=logging.ERROR)
                         del seen[pk]

@@ -31,5 +31,5 @@ def join(board: Board, sentinel: int, slot: Slot | None) -> None:
     processes.die_with_parent()
     interrupts.ignore_stop_signals()
     signal.signal(interrupts.SIGNAL, interrupts.on_signal)
-    _current = Member(board, Watchdog(board, sentinel), slot)
+    _current = Member(board, Watchdog(board, sentinel, slot), slot)
     waking.rouse_here = board.rouse

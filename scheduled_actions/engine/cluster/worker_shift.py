@@ -95,9 +95,15 @@ class WorkerShift(Shift):
 
     def recover(self, error: Exception) -> None:
         log.event("transaction.retried", "Trying a transaction again: %s", error, level=logging.WARNING)
-        if not self.member.watchdog.timed(lambda: connection.connection is not None and connection.is_usable()):
-            db.discard_connection()
-            self.persist(lambda: connection.ensure_connection())
+        # An outage is not the code's fault, so its deadline waits too.
+        watch = next((watch for watch in self.slot.watching() if watch.thread == threading.get_ident()), Watch())
+        watch.deadline = 0
+        try:
+            if not self.member.watchdog.timed(lambda: connection.connection is not None and connection.is_usable()):
+                db.discard_connection()
+                self.persist(lambda: connection.ensure_connection())
+        finally:
+            watch.wind_up()
 
     def guard(self, job: Claimed, code: Callable[[], T], timeout: float | None, *, cancellable: bool = False) -> T:
         watch, mark = self._watch, f"{self._mark}{job.id}:"
