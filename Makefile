@@ -8,12 +8,13 @@ PIP = -m pip install --quiet --disable-pip-version-check
 # mysqlclient needs a compiler and MariaDB's headers, so it is installed only for those who use it.
 DRIVER = $(if $(filter mysql%,$(firstword $(subst :, ,$(value DATABASE_URL)))),$(VENV)/.mysql)
 
-.PHONY: help test lint demo bench opensearch
+.PHONY: help test lint chaos demo bench opensearch
 
 help:
 	@echo 'make demo   a live-scores site on SQLite; FEED=<file or URL> replays an openfootball season'
 	@echo 'make test   the tests, on SQLite or on the server that DATABASE_URL names; ARGS="..." goes to pytest'
 	@echo 'make lint   style, types, import layers and missing migrations'
+	@echo 'make chaos  faults against real clusters; DATABASE=sqlite|postgresql|mariadb, FAULTS=, JOBS=, SEED=, UNFENCED=1'
 	@echo 'make bench  Paceline beside its peers; ONLY="pulls noop", PEERS="all", ROUNDS=1, SET="n=100"'
 	@echo 'make opensearch  index log lines in a throwaway OpenSearch (needs micromamba); LOGS="a.log b.log"'
 
@@ -27,6 +28,10 @@ lint: $(VENV)/.dev $(DRIVER)
 	$(BIN)/lint-imports
 	$(BIN)/python -m django makemigrations --check --dry-run --settings=tests.settings
 	$(BIN)/python testproject/manage.py makemigrations --check --dry-run
+
+chaos: $(VENV)/.dev $(if $(filter mariadb,$(DATABASE)),$(VENV)/.mysql)
+	$(BIN)/python -u -m tests.chaos $(addprefix --database=,$(DATABASE)) $(addprefix --faults=,$(FAULTS)) \
+		$(addprefix --jobs=,$(JOBS)) $(addprefix --seed=,$(SEED)) $(if $(UNFENCED),--unfenced)
 
 # The demo reads FEED from the environment, unexpanded, so that any file name or URL arrives as it was typed.
 demo: override export FEED := $(value FEED)

@@ -1,0 +1,97 @@
+"""The site's callers: they ask for work, and write that down in the same transaction."""
+
+import itertools
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from django.db import Error, transaction
+
+from pulling import Poll, Request, Retry
+from scheduled_actions import IntervalTrigger
+from scheduled_actions.engine import db
+from scheduled_actions.models import ActionInstance, Execution
+from tests.chaos.site import feeds
+from tests.chaos.site.actions import Heard, chime, errand, slot_number
+from tests.chaos.site.models import Account, Entry
+
+MIX = {"light": 440, "written": 420, "metered": 50, "post": 20, "action": 25, "retried": 25, "poll": 20}
+FEEDS = {"light": feeds.Light, "metered": feeds.Metered, "transfer": feeds.Transfer, "poison": feeds.Poison}
+SLOT = 0.25
+
+
+def persist(work):
+    """Use the database, which may have just been restarted or have dropped us."""
+    for _ in range(200):
+        with suppress(Error):
+            return work()
+        db.discard_connection()
+        time.sleep(0.05)
+    return work()
+
+
+class Orders:
+    def __init__(self, random):
+        self.random = random
+        self._numbers = itertools.count(1)
+        Account.objects.bulk_create([Account(pk=1), Account(pk=2)])
+        register = ActionInstance.objects.register
+        options = {"action": errand, "concurrency": "allow"}
+        self._instances = {
+            "action": register(name="action", **options),
+            "retried": register(name="retried", listener=Heard, retry=Retry(times=20, delay=0), **options),
+        }
+        every_slot = IntervalTrigger(SLOT, catch_up=1000)
+        self._chime = register(name="chime", action=chime, concurrency="allow", trigger=every_slot)
+        self._schedule = feeds.Light.schedule("tick", "/tick/0/get", every=SLOT)
+
+    def place_a_mix(self, count):
+        kinds = self.random.choices(list(MIX), list(MIX.values()), k=count + 5)
+        self.place(kinds[5:])
+        with suppress(Error), transaction.atomic():
+            self._ask(kinds[:5])
+            transaction.set_rollback(True)
+
+    def place(self, kinds, **options):
+        """Return the last number given out. A commit that was cut off may have happened, so none is used again."""
+        return persist(transaction.atomic(lambda: self._ask(kinds, **options)))
+
+    def _ask(self, kinds, *, what="get", seconds=0):
+        numbered = [(kind, next(self._numbers)) for kind in kinds]
+        Entry.objects.bulk_create(Entry(kind=kind, number=number, what="asked") for kind, number in numbered)
+        requests = defaultdict(list)
+        for kind, number in numbered:
+            if kind in self._instances:
+                self._instances[kind].execute({"kind": kind, "number": number, "seconds": seconds})
+            elif kind == "poll":
+                self._poll(number)
+            else:
+                request = Request(f"/{kind}/{number}/{what}", method="POST" if kind == "post" else "GET")
+                requests[FEEDS.get(kind, feeds.Written)].append(request)
+        for feed, batch in requests.items():
+            feed.pull_many(batch)
+        return numbered[-1][1]
+
+    @staticmethod
+    def _poll(number):
+        poll = Poll(feeds.look, number=number) if number % 2 else Poll(feeds.Light.request(f"/poll/{number}/get"))
+        poll = poll.until_true(feeds.is_ready).static_delay(0.05)
+        poll.then(feeds.keep, number=number).on_failure(feeds.alert, number=number).execute()
+
+    def stop_the_clocks(self):
+        persist(self._chime.disable)
+        persist(self._schedule.cancel)
+
+    @staticmethod
+    def close_the_books():
+        """Write down how each execution ended, as its caller would see it."""
+        entries = []
+        for execution in Execution.objects.exclude(instance=None).iterator():
+            kind = execution.parameters.get("kind", "slot")
+            number = execution.parameters.get("number") or slot_number(execution.scheduled_for)
+            if execution.status == "completed":
+                stale = execution.result != execution.attempt
+                entries.append(Entry(kind=kind, number=number, what="stale" if stale else "done"))
+            elif execution.status not in Execution.LIVE:
+                entries.append(Entry(kind=kind, number=number, what=f"failed: {execution.error}"[:200]))
+        Entry.objects.bulk_create(entries, batch_size=1000)

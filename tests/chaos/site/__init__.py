@@ -1,0 +1,1 @@
+"""The site of the fault run. It keeps its own books, and tells the provider of all that no rollback undoes."""

@@ -1,0 +1,36 @@
+"""What a cluster of the fault run does to itself at start-up."""
+
+import mmap
+import struct
+import time
+from datetime import UTC, datetime
+
+from django.utils import timezone
+
+from scheduled_actions.engine import queue
+from scheduled_actions.engine.cluster import processes
+from scheduled_actions.models import Job
+
+SKEW = struct.Struct("d")
+
+
+def skew_the_clock(path):
+    """Make the wall clock wrong by the seconds that this file holds at any moment."""
+    with open(path, "rb") as file:
+        skew = mmap.mmap(file.fileno(), SKEW.size, access=mmap.ACCESS_READ)
+    true_time = time.time
+    time.time = lambda: true_time() + SKEW.unpack(skew)[0]
+    timezone.now = lambda: datetime.fromtimestamp(time.time(), UTC)
+
+
+def pose_as_another_machine():
+    """Leave the others only the lease to tell this cluster's death by."""
+    processes.machine = lambda: ""
+
+
+def take_out_fencing():
+    """Let a worker end a job whether or not its claim still holds. The checker must catch this."""
+    finish, hold = queue.finish, queue.hold
+    queue.finish = lambda jobs, *rest, **options: finish(jobs, *rest, **options) | {job.id for job in jobs}
+    queue.hold = lambda job: hold(job) or Job(pk=job.id, cancelled=False)
+    queue.holds = lambda job: True
