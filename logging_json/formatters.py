@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from . import records
+from .forks import after_fork
 from .values import SHORTEST_CUT, Limits, cut, cut_middle
 
 ECS_VERSION = "8.11.0"
@@ -124,4 +125,4 @@ def _note_pid() -> None:
     _pid = os.getpid()
 
 
-os.register_at_fork(after_in_child=_note_pid)
+after_fork(_note_pid)

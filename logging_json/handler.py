@@ -11,6 +11,7 @@ from contextlib import suppress
 from types import MethodType
 from typing import IO, Any
 
+from .forks import after_fork
 from .formatters import JsonFormatter
 from .masking import MASK
 from .pipes import SharedPipe, write_all
@@ -33,7 +34,7 @@ class _Turn:
 
 
 _turn = _Turn()
-os.register_at_fork(after_in_child=_turn.reset)
+after_fork(_turn.reset)
 
 
 class LineHandler(logging.Handler):
@@ -91,7 +92,7 @@ class LineHandler(logging.Handler):
         except (AttributeError, OSError, ValueError):
             self._write = MethodType(_write_text, stream)
         else:
-            shared = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+            shared = hasattr(os, "fork") and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
             self._write = SharedPipe(stream).write if shared else MethodType(_write_file, stream)
         self._opened = stream
 

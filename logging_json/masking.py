@@ -1,13 +1,13 @@
 """Take secrets out of text, URLs and data. Every pattern takes time linear in the text."""
 
 import json
-import os
 import re
 import threading
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from .forks import after_fork
 from .secret_names import is_secret
 
 __all__ = ["MASK", "mask", "mask_data", "mask_url", "remember_secret"]
@@ -174,4 +174,4 @@ def _unlock() -> None:
     _remembering = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_unlock)
+after_fork(_unlock)

@@ -5,7 +5,6 @@ so every line takes a POSIX lock on the pipe itself. The kernel frees that lock 
 is suspended keeps it, so the others give up on it and take turns at the next range of bytes.
 """
 
-import fcntl
 import mmap
 import os
 import select
@@ -13,6 +12,9 @@ import struct
 import sys
 import time
 from typing import IO, Any
+
+if hasattr(os, "fork"):  # Elsewhere no pipe is shared.
+    import fcntl
 
 PATIENCE = 2.0  # Seconds for which one write may hold the lock while the pipe has room.
 _RANGE = 1 << 32

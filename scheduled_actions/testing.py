@@ -177,7 +177,8 @@ class _TestShift(Shift):
     def guard(self, job: Claimed, code: Callable[[], T], timeout: float | None, *, cancellable: bool = False) -> T:
         with _sparing_the_tests_transaction():
             # Only a timeout that the site chose applies: a default one would end a session in the debugger.
-            if timeout and cancellable and threading.current_thread() is threading.main_thread():
+            can_signal = hasattr(signal, "pthread_kill") and threading.current_thread() is threading.main_thread()
+            if timeout and cancellable and can_signal:
                 return self._within(timeout, code)
             return code()
 
