@@ -99,6 +99,16 @@ class Limiter:
         ledger.buckets = ledger.buckets | buckets
         return slots
 
+    def refund(self, ledger: Ledger, now: float, starts: Sequence[float]) -> None:
+        """Take slots in which nothing was sent off the quotas, each from a bucket that ends no later than its own."""
+        for quota in {quota.period: quota for quota in self.quotas}.values():  # Those of one period share buckets.
+            live = [[*bucket] for bucket in self._live(ledger, quota, now)]
+            for start in starts:
+                bucket = next((bucket for bucket in live if bucket[0] >= start and bucket[1]), None)
+                if bucket and start + quota.period > now:
+                    bucket[1] -= 1
+            ledger.buckets = ledger.buckets | {str(quota.period): [bucket for bucket in live if bucket[1]]}
+
     def used(self, ledger: Ledger, quota: Limit, now: float) -> int:
         return int(sum(count for _, count in self._live(ledger, quota, now)))
 

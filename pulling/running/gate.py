@@ -41,6 +41,7 @@ class Gate:
         # With nothing to book, a claim that finds work needs no transaction around it.
         unlimited = not self.limiter.limited and self.provider.max_in_flight is None
         self._unmetered = unlimited and on_postgresql() and not offline
+        self.missed: list[float] = []  # The starts of booked slots in which nothing was sent.
         self._row = ProviderState.objects.filter(name=name)
 
     def admit(self, who: claiming.Claimant, most: int, *, extra_slots: int = 0, lookahead: float = 0) -> Grant:
@@ -60,6 +61,9 @@ class Gate:
                 return Grant([], [], paused_until.timestamp() if enabled and paused_until else math.inf, closed=True)
 
             ledger = Ledger(next_slot, buckets)
+            # They are forgotten first: were a commit in doubt, refunding twice would go over the quota.
+            missed, self.missed = self.missed, []
+            self.limiter.refund(ledger, now, missed)
             room = self.limiter.room(ledger, now, lookahead)
             extra = int(min(extra_slots, room))
             seats = self._seats() if most and room > extra else math.inf
@@ -69,7 +73,7 @@ class Gate:
             if requests > 1 and any(job.crashes >= SUSPECT for job in jobs):
                 return Grant(jobs, [])  # They are handed back, to be claimed one by one.
             slots = self.limiter.book(ledger, clock.time(), extra + requests)
-            if slots:
+            if slots or missed:
                 self._row.update(next_slot=ledger.next_slot, buckets=ledger.buckets)
             if extra + requests >= room:
                 return Grant(jobs, slots, self.limiter.next_room(ledger, now, lookahead))

@@ -140,6 +140,8 @@ class Traffic:
         self.shift.bell.ring()
 
     def _claim(self, port: Port, most: int, extra: int) -> None:
+        if port.line and port.gate.limiter.limited:
+            port.gate.missed += [start - clock.to_monotonic(0) for start, _ in port.line.take_missed()]
         grant = self.shift.claim_by(partial(port.gate.admit, most=most, extra_slots=extra, lookahead=port.lookahead))
         port.asked_at = now = time.monotonic()
         longest = ASK_FOR_A_SUSPECT_EVERY if port in self._cautious else ASK_AT_LEAST_EVERY

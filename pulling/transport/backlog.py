@@ -70,6 +70,11 @@ class Backlog:
         with self._lock:
             return self._shortfall(monotonic())
 
+    def take_missed(self) -> list[Slot]:
+        with self._lock:
+            missed, self._slots.missed = self._slots.missed, []
+            return missed
+
     def notice(self) -> float:
         with self._lock:
             return self._slots.notice
@@ -172,6 +177,8 @@ class Backlog:
                     self._started.pop(hop, None)
                     hop.deadline += now - arrived
                     return
+                if slot:
+                    self._slots.missed.append(slot)
                 self._started[hop] = None
                 enqueue = self._waiters.append if waiter is None else self._waiters.appendleft
                 enqueue(waiter := _Waiter(hop))
@@ -188,6 +195,8 @@ class Backlog:
             # Connecting for a slot that will be over by then would only lead to the same long wait.
             if not hop.withdrawn and monotonic() + connect_time < slot[1]:
                 self._slots.put_back(slot)
+            else:
+                self._slots.missed.append(slot)
         if hop.reconnects == _MOST_RECONNECTS:
             raise ConnectionFailed("the server keeps closing the connection before the request's slot")
         hop.reconnects += 1

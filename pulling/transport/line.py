@@ -46,6 +46,10 @@ class Line:
         self._backlog.grant(slots)
         self._runner.nudge()
 
+    def take_missed(self) -> list[Slot]:
+        """Return, once, the slots that have passed or been dropped with nothing written in them."""
+        return self._backlog.take_missed()
+
     @property
     def slots_wanted(self) -> int:
         """How many more slots the waiting requests need."""

@@ -26,6 +26,7 @@ class Slots:
         self._starts: list[Slot] = []
         self._connect_times = deque([0.0], maxlen=5)
         self.notice = 0.0
+        self.missed: list[Slot] = []  # Those that are over, with nothing written in them.
 
     def __len__(self) -> int:
         return len(self._unused)
@@ -46,13 +47,15 @@ class Slots:
             heappush(self._starts, slot)
 
     def clear(self) -> None:
+        self.missed += self._unused
         self._unused.clear()
         self._starts.clear()
 
     def expire(self, now: float) -> None:
-        for heap in (self._unused, self._starts):
-            while heap and heap[0][1] < now:
-                heappop(heap)
+        while self._unused and self._unused[0][1] < now:
+            self.missed.append(heappop(self._unused))
+        while self._starts and self._starts[0][1] < now:
+            heappop(self._starts)
         if not self._unused:
             self._starts.clear()
 

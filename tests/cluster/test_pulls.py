@@ -298,3 +298,10 @@ def test_credentials_that_never_come_fail_their_pulls_with_that_cause(start_clus
     start_cluster(paceline={"HANDLER_TIMEOUT": 4})
     until_the_queue_is_empty()
     assert "credentials() failed with TimeoutError" in Pull.objects.get().error
+
+
+def test_slots_that_a_slow_handshake_misses_do_not_use_up_a_quota(start_cluster):
+    with Server({"/a": "ok"}, tls=True, handshake_delay=0.3) as server:
+        feeds.Metered.pull_many(["/a?1", "/a?2", "/a?3"])
+        start_cluster(env={"TEST_PROVIDER_URL": server.origin, "TEST_CA_FILE": certificates().ca_file})
+        wait_for(lambda: Pull.objects.count() == 3, timeout=50)  # The quota itself renews after 60 s.

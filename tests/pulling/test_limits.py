@@ -40,14 +40,26 @@ rates = st.builds("{}/{}".format, st.integers(1, 40), st.sampled_from(["s", "3s"
 def test_no_window_holds_more_than_any_limit_wherever_in_their_slots_the_sends_fall(texts, seed):
     chance, limits = random.Random(seed), parse(texts)
     limiter, ledger, now, sends = Limiter(limits, 0.03), Ledger(0, {}), 1.8e9, []
+    missed = []
     for _ in range(400):
         count = int(min(limiter.room(ledger, now, 0.1), chance.randrange(1, 30)))
-        sends += [chance.choice(slot) for slot in limiter.book(ledger, now, count)]
+        for slot in limiter.book(ledger, now, count):
+            sends.append(chance.choice(slot)) if chance.random() < 0.8 else missed.append(slot[0])
+        if chance.random() < 0.1:
+            limiter.refund(ledger, now, missed)
+            missed = []
         now = chance.choice([now, limiter.next_room(ledger, now, 0.1), now + chance.expovariate(2)])
     sends.sort()
     assert sends
     for limit in limits:
         assert max(bisect_left(sends, at + limit.period) - index for index, at in enumerate(sends)) <= limit.requests
+
+
+def test_a_slot_in_which_nothing_was_sent_costs_no_quota():
+    limiter, ledger = Limiter(parse(["100/s", "3/m", "5/h"]), 0.03), Ledger(0, {})
+    slots = limiter.book(ledger, 1000, 3)
+    limiter.refund(ledger, 1001, [start for start, _ in slots[1:]])
+    assert [limiter.used(ledger, quota, 1001) for quota in limiter.quotas] == [1, 1]
 
 
 def test_an_eager_worker_gets_97_percent_of_a_limit():
