@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.apps import apps
 from django.conf import settings
@@ -104,3 +106,12 @@ def _time_zones() -> Iterator[Error]:
     if not settings.USE_TZ:
         message = "With USE_TZ = False, stored times repeat an hour each autumn: slots would fire twice or be skipped."
         yield _error(7, message, "USE_TZ = True")
+    database: Any = settings.DATABASES.get(DEFAULT_DB_ALIAS, {})
+    if (zone := database.get("TIME_ZONE")) and "postg" not in database.get("ENGINE", "") and _changes_its_clocks(zone):
+        message = f"This database stores local times, and {zone} repeats an hour: slots would fire twice."
+        yield _error(7, message, 'DATABASES["default"]["TIME_ZONE"] = None  # TIME_ZONE itself may be any zone.')
+
+
+def _changes_its_clocks(zone: str) -> bool:
+    today = datetime.now(ZoneInfo(zone))
+    return len({(today + timedelta(weeks=weeks)).utcoffset() for weeks in range(53)}) > 1

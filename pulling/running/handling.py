@@ -14,7 +14,7 @@ from pulling.running.envelope import Envelope
 from pulling.running.flight import Flight, Outcome
 from pulling.running.reporting import Reporter
 from pulling.running.settling import end
-from scheduled_actions.engine import clock, lanes, queue
+from scheduled_actions.engine import clock, db, lanes, queue
 from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, describe
 from scheduled_actions.engine.retry import Retry
 from scheduled_actions.engine.shift import Shift, call
@@ -82,7 +82,8 @@ class Handling:
             return
         rule = flight.feed.retry
         if may_resend and rule and not (flight.for_poll or lanes.cut_short(flight.job)):
-            wait = rule.next_wait(error, flight.tries + 1, by_default=isinstance(error, PullError) and error.retryable)
+            passing = error.retryable if isinstance(error, PullError) else db.is_passing(error)
+            wait = rule.next_wait(error, flight.tries + 1, by_default=passing)
             if wait is not None:
                 flight.outcome, flight.wait = Outcome.RETRY, wait
                 return

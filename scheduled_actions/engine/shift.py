@@ -102,9 +102,9 @@ class Shift:
             except Exception as error:
                 if tries >= TRANSACTION_TRIES or not db.is_passing(error):
                     raise
-                self.recover(error)
+                self.recover(error, tries)
 
-    def recover(self, error: Exception) -> None:
+    def recover(self, error: Exception, tries: int) -> None:
         """Wait until the database can be used again after a passing fault."""
 
     def call_hook(self, job: Claimed, hook: Callable[[], Any]) -> Any:

@@ -78,7 +78,8 @@ def run(*calls: Call, chain: bool = False) -> list[tuple[Any, ...]]:
             texts[:0] = BY_INDEX, PLAN_ONCE
         text = "; ".join([*texts, "COMMIT AND CHAIN"] if chain else texts)
         if connection.features.uses_server_side_binding:
-            cursor.execute(connection.ops.compose_sql(text, values))
+            with connection.wrap_database_errors:  # Several statements cannot be prepared as one.
+                cursor.cursor.execute(connection.ops.compose_sql(text, values), prepare=False)
         else:
             cursor.execute(text, values)
         if chain:

@@ -98,6 +98,10 @@ class Watchdog:
     def _opened(self, connection: Any, **_: Any) -> None:
         if connection.alias == DEFAULT_DB_ALIAS:
             connection.paceline_session = None
+            if connection.vendor != "sqlite":
+                # Asked now, because mysqlclient answers no other thread while a query waits.
+                descriptor = connection.connection.fileno()
+                connection.paceline_socket = descriptor, os.fstat(descriptor).st_ino
             self._epochs[connection] = self.board.state.epoch
             connection.paceline_session = sql.open_session(connection, self._tags)
             if abandoned := self._abandoned.copy():
@@ -119,10 +123,15 @@ class Watchdog:
         os._exit(1)  # Where the kernel cannot be asked to end an orphan.
 
     def _cut(self, connection: Any) -> None:
-        with suppress(Exception):  # It may be closed, or be SQLite's.
-            if session := getattr(connection, "paceline_session", None):
+        with suppress(AttributeError, OSError):  # It may be closed, or be SQLite's.
+            (descriptor, inode), session = connection.paceline_socket, connection.paceline_session
+            duplicate = os.dup(descriptor)
+            if os.fstat(duplicate).st_ino != inode:  # It was closed, and its number has been used again.
+                os.close(duplicate)
+                return
+            if session:
                 self._abandoned.add(session.id)
-            with socket.socket(fileno=os.dup(connection.connection.fileno())) as duplicate:
-                duplicate.shutdown(socket.SHUT_RDWR)
             self.cut_at = time.monotonic()
+            with socket.socket(fileno=duplicate) as same:
+                same.shutdown(socket.SHUT_RDWR)
             log.event("database.silent", "Cut a database connection that does not answer", level=logging.WARNING)

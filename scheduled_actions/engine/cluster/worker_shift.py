@@ -16,12 +16,14 @@ from scheduled_actions.engine.cluster.board import Slot, Watch
 from scheduled_actions.engine.errors import Interrupted
 from scheduled_actions.engine.models import Throughput
 from scheduled_actions.engine.queue import Claimed
+from scheduled_actions.engine.retry import Retry
 from scheduled_actions.engine.shift import Shift
 
 T = TypeVar("T")
 log = Logger(__name__)
 IDLE = 5.0  # The seconds without work after which a shift ends.
 REPORT_EVERY = 1.0
+BACK_OFF = Retry(delay=0.02, max_delay=2, jitter=1)
 
 
 def serve(lane: str, is_overgrown: Callable[[], bool]) -> None:
@@ -93,12 +95,13 @@ class WorkerShift(Shift):
     def persist(self, work: Callable[[], T]) -> T:
         return self.member.watchdog.persist(work)
 
-    def recover(self, error: Exception) -> None:
+    def recover(self, error: Exception, tries: int) -> None:
         log.event("transaction.retried", "Trying a transaction again: %s", error, level=logging.WARNING)
         # An outage is not the code's fault, so its deadline waits too.
         watch = next((watch for watch in self.slot.watching() if watch.thread == threading.get_ident()), Watch())
         watch.deadline = 0
         try:
+            time.sleep(BACK_OFF.wait_after(max(tries, 1)))  # Rivals that all try again at once deadlock again.
             if not self.member.watchdog.timed(lambda: connection.connection is not None and connection.is_usable()):
                 db.discard_connection()
                 self.persist(lambda: connection.ensure_connection())
