@@ -29,12 +29,15 @@ def positive(text):
 def parse():
     parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
     parser.add_argument("--database", choices=SERVERS, default="sqlite", type=str.lower)
-    parser.add_argument("--faults", type=positive, default=1000)
-    parser.add_argument("--jobs", type=positive, default=100_000)
+    parser.add_argument("--faults", type=positive, help="1,000 by default, or 3 if unfenced")
+    parser.add_argument("--jobs", type=positive, help="100 for each fault by default")
     parser.add_argument("--seed", type=int, default=1, help="fixes the work and the order of the faults")
     parser.add_argument("--minutes", type=positive, default=30, help="fail if the faults take longer")
     parser.add_argument("--unfenced", action="store_true", help="take fencing out, and pass only if that is caught")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.faults = options.faults or (3 if options.unfenced else 1000)
+    options.jobs = options.jobs or 100 * options.faults
+    return options
 
 
 def main(options):

@@ -63,7 +63,7 @@ class Faults:
 
     def deal(self, count):
         """Return the kinds to inject, with each at least once if there is room."""
-        kinds = sorted(self.weights, key=lambda kind: kind != "suspend_cluster")[:count]
+        kinds = self.random.sample(list(self.weights), min(count, len(self.weights)))
         kinds += self.random.choices(list(self.weights), list(self.weights.values()), k=count - len(kinds))
         self.random.shuffle(kinds)
         return kinds

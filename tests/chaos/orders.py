@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from django.db import Error, transaction
 
+import workflows
 from pulling import Poll, Request, Retry
 from scheduled_actions import IntervalTrigger
 from scheduled_actions.engine import db
@@ -14,8 +15,10 @@ from scheduled_actions.models import ActionInstance, Execution
 from tests.chaos.site import feeds
 from tests.chaos.site.actions import Heard, chime, errand, slot_number
 from tests.chaos.site.models import Account, Entry
+from tests.chaos.site.workflows import Relay
+from workflows.models import WorkUnit
 
-MIX = {"light": 440, "written": 420, "metered": 50, "post": 20, "action": 25, "retried": 25, "poll": 20}
+MIX = {"light": 430, "written": 410, "metered": 50, "post": 20, "action": 25, "retried": 25, "poll": 20, "unit": 20}
 FEEDS = {"light": feeds.Light, "metered": feeds.Metered, "transfer": feeds.Transfer, "poison": feeds.Poison}
 SLOT = 0.25
 
@@ -65,6 +68,9 @@ class Orders:
                 self._instances[kind].execute({"kind": kind, "number": number, "seconds": seconds})
             elif kind == "poll":
                 self._poll(number)
+            elif kind == "unit":
+                workflows.start(Relay(number))
+                workflows.trigger("go", key=number)  # It races with the unit's first pause.
             else:
                 request = Request(f"/{kind}/{number}/{what}", method="POST" if kind == "post" else "GET")
                 requests[FEEDS.get(kind, feeds.Written)].append(request)
@@ -84,7 +90,7 @@ class Orders:
 
     @staticmethod
     def close_the_books():
-        """Write down how each execution ended, as its caller would see it."""
+        """Write down how each execution ended and which units failed, as their caller would see it."""
         entries = []
         for execution in Execution.objects.exclude(instance=None).iterator():
             kind = execution.parameters.get("kind", "slot")
@@ -94,4 +100,6 @@ class Orders:
                 entries.append(Entry(kind=kind, number=number, what="stale" if stale else "done"))
             elif execution.status not in Execution.LIVE:
                 entries.append(Entry(kind=kind, number=number, what=f"failed: {execution.error}"[:200]))
+        for unit in WorkUnit.objects.filter(status="failed"):
+            entries.append(Entry(kind="unit", number=unit.work.number, what=f"failed: {unit.error}"[:200]))
         Entry.objects.bulk_create(entries, batch_size=1000)

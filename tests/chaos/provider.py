@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 SO_TIMESTAMP = 29  # Linux's; the socket module does not name it.
 TIMEVAL = struct.Struct("ll")
-SLOW = 0.4  # The seconds for which a request that asks to be slow waits.
+SLOW = 3  # The seconds for which a request that asks to be slow waits, the first time.
 
 
 class Arrival(NamedTuple):
@@ -86,6 +86,6 @@ class Provider:
         body = f'{{"seen": {self._seen[kind, number]}}}'
         pause = "Retry-After: 1\r\n" if status == 429 else ""
         answer = f"HTTP/1.1 {status} -\r\n{pause}Content-Length: {len(body)}\r\n\r\n{body}".encode()
-        due = self._mood_ends if mood == "stall" else at + SLOW * (what == "slow")
+        due = self._mood_ends if mood == "stall" else at + SLOW * (what == "slow" and self._seen[kind, number] == 1)
         self._delayed.append((due, client, answer))
         return status

@@ -57,7 +57,11 @@ def _time_recoveries(fleet, orders, provider, options):
 
 
 def _inject(faults, orders, options, deadline):
-    injected, kinds = Counter(), faults.deal(options.faults)
+    # Fencing is put to the test only by a worker that outlives its claim, so without it no fault kills.
+    injected, kinds = (
+        Counter(),
+        ["suspend_cluster"] * options.faults if options.unfenced else faults.deal(options.faults),
+    )
     for kind in kinds:
         if time.monotonic() > deadline or not _drains_to(BACKLOG):
             break
@@ -70,6 +74,8 @@ def _inject(faults, orders, options, deadline):
             injected[kind] += 1
         else:
             kinds.append(kind)
+        if options.unfenced:
+            faults.wait_until_over()
     return injected
 
 

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 
 from django.utils import timezone
 
-from scheduled_actions.engine import queue
+from scheduled_actions.engine import queue, sql
 from scheduled_actions.engine.cluster import processes
+from scheduled_actions.engine.statements import Statement
 from scheduled_actions.models import Job
 
 SKEW = struct.Struct("d")
@@ -31,6 +32,6 @@ def pose_as_another_machine():
 def take_out_fencing():
     """Let a worker end a job whether or not its claim still holds. The checker must catch this."""
     finish, hold = queue.finish, queue.hold
-    queue.finish = lambda jobs, *rest, **options: finish(jobs, *rest, **options) | {job.id for job in jobs}
+    queue.finish = lambda jobs: finish(jobs) | {job.id for job in jobs}
     queue.hold = lambda job: hold(job) or Job(pk=job.id, cancelled=False)
-    queue.holds = lambda job: True
+    sql.finish_all = Statement("unfenced", f"WITH {sql.FINISHED} SELECT 1", by_index=True)

@@ -1,0 +1,1 @@
+"""Paceline in other people's sites: their settings, drivers, networks and deploys."""

@@ -1,0 +1,119 @@
+"""Databases that go away, and connections that go silent."""
+
+import time
+
+import pytest
+from django.core.management import call_command
+from django.db import OperationalError, connection
+
+from pulling import Poll
+from pulling.models import Pull
+from pulling.testing import respond
+from scheduled_actions import signals, syncing
+from scheduled_actions.engine import clock, sql
+from scheduled_actions.models import ActionInstance, Cluster
+from scheduled_actions.testing import advance
+from tests.site import feeds
+from tests.site.actions import Note
+from tests.site.marks import let_go, marks
+from tests.site.models import Write
+from tests.sites.work import ANSWERS, on_postgresql
+from tests.support.cluster import wait_for, wait_for_status
+from tests.support.databases import PostgreSQL
+
+with_a_server = pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no server.")
+
+
+def a_poll_whose_callback_holds_its_lock():
+    poll = Poll(feeds.look, name="p").until_true(feeds.is_ready).static_delay(1)
+    state = poll.then(feeds.keep, name="kept", hold_on="callback").execute()
+    wait_for(lambda: marks("kept"))
+    return state
+
+
+@on_postgresql
+def test_two_outages_under_load_expire_no_lease_and_no_deadline(servers, switch_database, start_cluster, server):
+    database = servers.enter_context(PostgreSQL())
+    switch_database(HOST=database.host, PORT=database.port, NAME="postgres", USER="postgres")
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    server.answers |= ANSWERS
+    patience = {"LEASE": 3, "HANDLER_TIMEOUT": 3}
+    clusters = [start_cluster(paceline=patience) for _ in range(2)]
+    long_action = ActionInstance.objects.register(name="long", action=Note).execute({"hold": "action"})
+    wait_for(lambda: Cluster.objects.count() == 2 and marks("ran"))
+    feeds.Recording.pull_many([f"/pull?{number}" for number in range(1000)])
+    wait_for(Write.objects.exists)
+
+    for seconds in (4.5, 1):
+        database.kill()
+        connection.close()
+        clusters += [start_cluster(paceline=patience)] if len(clusters) == 2 else []
+        time.sleep(seconds)
+        database.start()
+        before = Write.objects.count()
+        wait_for(lambda before=before: Write.objects.count() > min(before, 999))
+
+    wait_for(lambda: Pull.objects.count() == 1000 and Cluster.objects.count() == 3)
+    let_go("action")
+    assert wait_for_status(long_action, "completed", "lost").status == "completed"
+    assert Write.objects.count() == Write.objects.values("name").distinct().count() == 1000
+    assert not [line for cluster in clusters for line in cluster.lines("cluster.lost") + cluster.lines("worker.killed")]
+
+
+def test_connections_that_go_silent_are_replaced_and_their_locks_freed(proxy, start_cluster, server):
+    server.answers |= ANSWERS
+    cluster = start_cluster(database={"PORT": proxy.port}, paceline={"LEASE": 4})
+    feeds.Recording.pull("/pull?before")
+    wait_for(Pull.objects.exists)
+    state = a_poll_whose_callback_holds_its_lock()
+
+    proxy.freeze()
+    let_go("callback")
+    feeds.Recording.pull("/pull?after")
+
+    wait_for_status(state, "succeeded")
+    wait_for(lambda: Pull.objects.count() == 2)
+    assert sorted(Write.objects.values_list("name", flat=True)) == ["kept", "pull?after", "pull?before"]
+    assert cluster.lines("database.silent")
+    assert cluster.lines("database.reconnected")
+    assert cluster.stop() == 0
+
+
+@with_a_server
+def test_a_cluster_that_freezes_in_a_transaction_keeps_no_lock_past_its_lease(start_cluster):
+    frozen = start_cluster(paceline={"LEASE": 2})
+    state = a_poll_whose_callback_holds_its_lock()
+    frozen.suspend()
+    let_go("callback")
+    start_cluster(paceline={"LEASE": 2})
+    wait_for_status(state, "succeeded")
+    assert Write.objects.count() == 1
+
+
+def fail(*_, **__):
+    raise OperationalError("the server has gone away")
+
+
+@with_a_server
+def test_the_clock_runs_on_through_an_outage(db, monkeypatch):
+    before = clock.time()
+    monkeypatch.setattr(clock, "SYNC_EVERY", 0)
+    monkeypatch.setattr(sql, "database_time", fail)
+    assert before < clock.time() < before + 60
+
+
+def test_a_handler_that_loses_every_deadlock_gets_its_feeds_retries(db, monkeypatch):
+    monkeypatch.setattr(feeds.Recording, "on_response", fail)
+    with respond({"http://provider.test/a": "ok"}) as sent:
+        feeds.Recording.pull("/a")
+        advance(1, raise_errors=False)
+    assert len(sent) == 1 + feeds.Recording.retry.times
+
+
+def test_a_start_that_an_outage_cuts_short_does_not_count(db):
+    signals.cluster_started.connect(fail)
+    try:
+        with pytest.raises(OperationalError):
+            syncing.start()
+    finally:
+        signals.cluster_started.disconnect(fail)
