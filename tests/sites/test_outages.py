@@ -95,7 +95,7 @@ def fail(*_, **__):
 
 
 @with_a_server
-def test_the_clock_runs_on_through_an_outage(db, monkeypatch):
+def test_the_clock_runs_on_through_an_outage(transactional_db, monkeypatch):
     before = clock.time()
     monkeypatch.setattr(clock, "SYNC_EVERY", 0)
     monkeypatch.setattr(sql, "database_time", fail)
