@@ -14,6 +14,7 @@ from benchmarks.common import SCRATCH, SETTINGS, configure_django, sql
 configure_django(
     *("logging_json", "scheduled_actions", "pulling", "workflows", "django_q", "django_structlog"),
     *("django.contrib.auth", "django.contrib.contenttypes"),
+    DEBUG=SETTINGS.get("debug", False),
     LOGGING=logging_json.config(service="bench"),
     Q_CLUSTER={
         "broker_class": "scheduled_actions.broker.Broker",

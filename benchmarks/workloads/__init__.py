@@ -1,6 +1,7 @@
 """The workloads. Each takes an adapter and a size, checks that the work was done, and returns its figures."""
 
 from benchmarks.workloads.alone import idle, limited, overtaking, shapes, steady
+from benchmarks.workloads.endurance import held, pruning, scale, soak
 from benchmarks.workloads.logs import logging, silent
 from benchmarks.workloads.measuring import wipe
 from benchmarks.workloads.queues import cron, enqueue, latency, noop, pulls, updates
@@ -10,15 +11,19 @@ __all__ = [
     "cron",
     "crowded",
     "enqueue",
+    "held",
     "idle",
     "latency",
     "limited",
     "logging",
     "noop",
     "overtaking",
+    "pruning",
     "pulls",
+    "scale",
     "shapes",
     "silent",
+    "soak",
     "steady",
     "updates",
     "wipe",

@@ -1,0 +1,57 @@
+"""Paceline as in `paceline`, with what the long and large runs need to fill and to watch its tables."""
+
+from django.db import transaction
+
+from benchmarks.adapters.paceline import *  # noqa: F403
+from benchmarks.adapters.paceline import PATH, copy_row, instance
+from benchmarks.common import SCRATCH
+from benchmarks.site.actions import Noop
+from benchmarks.site.feeds import Matches
+from pulling.models import Pull
+from scheduled_actions import IntervalTrigger
+from scheduled_actions.models import ActionInstance, Execution, Job
+
+atomic = transaction.atomic
+
+
+def pulled():
+    return Matches.statistics().succeeded
+
+
+def history():
+    return Pull.objects.count()
+
+
+def tick(count, every):
+    for number in range(count):
+        trigger = IntervalTrigger(every)
+        ActionInstance.objects.register(name=str(number), action=Noop, parameters={"number": number}, trigger=trigger)
+
+
+def touch_everything():
+    """Make each kind of call that a site's long transaction may have made."""
+    Matches.pull(f"{PATH}-1")
+    Matches.schedule("held", f"{PATH}-2", every=3600)
+    instance().execute({"number": -3})
+
+
+def fill(history, tomorrow):
+    """Keep one ended pull, one ended execution and one pull due tomorrow, and let the database copy them."""
+    for model in (Pull, Execution):
+        model.objects.exclude(pk=model.objects.latest().pk).delete()
+        copy_row(model, history // 2, id=next_id(model))
+    Matches.pull(f"{PATH}0", delay=86_400)
+    copy_row(Job, tomorrow - 1, id=next_id(Job), key="key + copy", wake_at="wake_at + copy * interval '1 ms'")
+
+
+def next_id(model):
+    return f"nextval('{model._meta.db_table}_id_seq')"
+
+
+def all_executions_ended():
+    return not Job.objects.filter(state__in=(Job.State.READY, Job.State.RUNNING)).exists()
+
+
+def forget_clusters():
+    for started in SCRATCH.glob("cluster-*"):
+        started.unlink()
