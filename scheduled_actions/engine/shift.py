@@ -54,6 +54,9 @@ class Shift:
     def worked(self) -> None:
         """Note that the lane has got something done."""
 
+    def was_brisk(self) -> None:
+        """Note a job that hardly waited for anything. More shifts of such jobs help only where there are idle cores."""
+
     def look_again_at(self, moment: float) -> None:
         """Tell `advance` that ready jobs are held back until then. A cluster keeps looking by itself."""
 

@@ -21,6 +21,7 @@ from workflows.sql import LANE, STEPS
 from workflows.work import Work, find_step
 
 LETTERS_AT_ONCE = 200
+BRISK = 0.002
 
 
 class WorkflowLane(lanes.SerialLane):
@@ -28,7 +29,7 @@ class WorkflowLane(lanes.SerialLane):
 
     name = LANE
     reserved = 1
-    patience = 0.05
+    patience = 0.15
     batch = 64
 
     def __init__(self) -> None:
@@ -59,6 +60,8 @@ class WorkflowLane(lanes.SerialLane):
             self._units = {}
             quick = time.monotonic() - began < lanes.LOOKAHEAD
             size = min(size * 2, self.batch) if quick and len(batch) == size > 0 else max(len(batch) // 2, 1)
+            if matched and not batch:
+                shift.was_brisk()  # Only one worker can match at a time.
             if not (matched or batch or shift.rest()):
                 return
 
@@ -68,7 +71,10 @@ class WorkflowLane(lanes.SerialLane):
             shift.persist(lambda: queue.finish([job]))
             return
         with log_context(unit=unit.pk, workflow=unit.name, step=unit.step):
-            Step(shift, job, unit, *code).run()
+            step = Step(shift, job, unit, *code)
+            step.run()
+        if step.seconds < BRISK:
+            shift.was_brisk()
 
     def discarded(self, jobs: list[Job], reason: str) -> None:
         if reason == lanes.FAILED:

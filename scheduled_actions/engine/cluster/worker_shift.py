@@ -24,6 +24,7 @@ log = Logger(__name__)
 IDLE = 5.0  # The seconds without work after which a shift ends.
 REPORT_EVERY = 1.0
 BACK_OFF = Retry(delay=0.02, max_delay=2, jitter=1)
+BRISK_SHIFTS = (os.cpu_count() or 1) // 2  # The other cores are for the database and the callers.
 
 
 def serve(lane: str, is_overgrown: Callable[[], bool]) -> None:
@@ -72,6 +73,12 @@ class WorkerShift(Shift):
 
     def worked(self) -> None:
         self._worked_at = time.monotonic()
+
+    def was_brisk(self) -> None:
+        if (now := time.monotonic()) - self.slot.busy_since > self.lane.patience / 4:
+            shifts = sum(bool(slot.shift) and slot.lane == self.lane.name for slot in self.member.board.slots)
+            if shifts >= BRISK_SHIFTS:
+                self.slot.busy_since = now
 
     def rest(self) -> bool:
         while self.active and not self.idle:
