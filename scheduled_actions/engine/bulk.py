@@ -61,7 +61,8 @@ def update(model: type[Model], rows: Sequence[Values]) -> None:
 
 def delete(rows: QuerySet[Any]) -> int:
     """Delete with one statement. `QuerySet.delete` would load every row if the site has a catch-all receiver."""
-    deleted: int = rows._raw_delete(DEFAULT_DB_ALIAS)
+    with sql.writing_by_index():
+        deleted: int = rows._raw_delete(DEFAULT_DB_ALIAS)
     return deleted or 0
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from scheduled_actions.engine import sql
 from scheduled_actions.engine.code import path_of
 
 M = TypeVar("M", bound=models.Model)
@@ -40,6 +41,12 @@ class PrimaryQuerySet(models.QuerySet[M]):
     @property
     def db(self) -> str:
         return getattr(self, "_db", None) or DEFAULT_DB_ALIAS
+
+    def update(self, **changes: Any) -> int:
+        with sql.writing_by_index():
+            return super().update(**changes)
+
+    update.alters_data = True  # type: ignore[attr-defined]
 
     def locked(self, *, skip: bool = False) -> Self:
         """Lock these rows until the transaction ends; with `skip`, leave out those that others have locked."""

@@ -1,7 +1,7 @@
 """The engine's hand-written SQL. The statements are PostgreSQL's; `queue` uses the ORM on other databases."""
 
 from collections.abc import Container
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -141,6 +141,19 @@ def update_each(table: str, columns: list[str], rows: list[list[Any]]) -> None:
     changes = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
     with connection.cursor() as cursor:
         cursor.executemany(f"UPDATE {table} SET {changes} WHERE id = %s", rows)
+
+
+def writing_by_index() -> AbstractContextManager[None]:
+    """Keep MariaDB from scanning a small table to change most of it: a scan waits for every uncommitted insert."""
+    on_mariadb = connection.vendor == "mysql" and connection.mysql_is_mariadb  # type: ignore[attr-defined]
+    return connection.execute_wrapper(_by_index) if on_mariadb else nullcontext()
+
+
+def _by_index(execute: Any, text: str, *rest: Any) -> Any:
+    if text.startswith(("UPDATE", "DELETE FROM")) and "SELECT" not in text:
+        # Safe mode prefers any index to a scan, and the limit keeps it from refusing a statement that has none.
+        text = f"SET STATEMENT sql_safe_updates = 1 FOR {text} LIMIT {2**63}"
+    return execute(text, *rest)
 
 
 def database_time() -> float:

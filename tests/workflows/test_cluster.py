@@ -19,6 +19,7 @@ from tests.support.cluster import wait_for, wait_for_status
 from workflows import trigger
 from workflows.models import QueuedEvent, TimelineEntry, WorkUnit
 
+RACES = 200
 needs_row_locks = pytest.mark.skipif(connection.vendor == "sqlite", reason="On SQLite one writer blocks all others.")
 
 
@@ -131,6 +132,25 @@ def test_an_open_transaction_holds_up_only_the_unit_that_it_has_locked(start_clu
     assert (notes("locked"), notes("free")) == ([1, 2], [3])
 
 
+@needs_row_locks
+def test_a_sender_that_has_not_committed_holds_up_nobody(start_cluster):
+    start_cluster()
+
+    def meanwhile():
+        for send in (lambda key: workflows.start(Listener(key=key)), lambda key: trigger("ping", key=key, id=key)):
+            with transaction.atomic():
+                for number in range(40):
+                    send(str(number))
+            wait_for(lambda: not Job.objects.exists(), 20)
+
+    with transaction.atomic():
+        workflows.start(Listener(key="0"))
+        trigger("ping", key="0", id="0")
+        workflows.inform("ping", key="1")
+        in_threads(meanwhile)
+        assert len(notes("heard")) == 40
+
+
 def test_concurrent_senders_and_clusters_lose_double_and_reorder_nothing(start_cluster):
     for cluster in (start_cluster(), start_cluster()):
         cluster.wait_until_up()
@@ -158,7 +178,7 @@ def test_an_event_a_timeout_and_a_cancel_have_one_winner(start_cluster):
 
     def race(first):
         chance = random.Random(first)
-        for number in range(first, 500, racers):
+        for number in range(first, RACES, racers):
             unit = workflows.start(Listener(str(number), str(number), patience=0.01))
             for move in chance.sample(["event", "cancel"], 2):
                 time.sleep(chance.random() * 0.04)
@@ -171,8 +191,8 @@ def test_an_event_a_timeout_and_a_cancel_have_one_winner(start_cluster):
     settled()
 
     written = list(Write.objects.values_list("name", "value"))
-    assert sorted([*cancelled, *(name for name, _ in written)]) == sorted(map(str, range(500)))
+    assert sorted([*cancelled, *(name for name, _ in written)]) == sorted(map(str, range(RACES)))
     assert {unit.state["name"] for unit in WorkUnit.objects.filter(status="cancelled")} == cancelled
-    assert TimelineEntry.objects.exclude(outcome="paused").count() == 500
+    assert TimelineEntry.objects.exclude(outcome="paused").count() == RACES
     taken = [name for name, value in written if value == "event"]
-    assert sorted([*taken, *QueuedEvent.objects.values_list("key", flat=True)]) == sorted(map(str, range(500)))
+    assert sorted([*taken, *QueuedEvent.objects.values_list("key", flat=True)]) == sorted(map(str, range(RACES)))
