@@ -12,7 +12,6 @@ KILLED_OFTEN = "worker died"
 
 class Suspension(NamedTuple):
     pids: set
-    began: float
     ended: float
 
 

@@ -195,10 +195,8 @@ class Faults:
         return True
 
     def _suspend(self, processes):
-        began = time.time()
-
         def resume():
-            self.suspensions.append(Suspension({process.pid for process in processes}, began, time.time()))
+            self.suspensions.append(Suspension({process.pid for process in processes}, time.time()))
             for process in processes:
                 with suppress(psutil.NoSuchProcess):
                     process.resume()
