@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -68,9 +69,18 @@ def delete(rows: QuerySet[Any]) -> int:
 
 def dumps(value: Any) -> str:
     try:
-        return orjson.dumps(value).decode()
+        return orjson.dumps(value, _as_it_presents_itself, orjson.OPT_PASSTHROUGH_SUBCLASS).decode()
     except TypeError:  # orjson stops at 64-bit integers.
         return json.dumps(value, default=str)
+
+
+def _as_it_presents_itself(value: Any) -> Any:
+    """orjson would write what a subclass stores, which for a `QueryDict` is not the items that were checked."""
+    if isinstance(value, dict):
+        return dict(value.items())
+    if isinstance(value, Enum):
+        return value.value
+    raise TypeError
 
 
 def _insert_by_orm(model: type[Model], rows: Sequence[Values], shared: Values) -> list[int]:

@@ -128,7 +128,7 @@ class MissingCode(Row):
 
 
 class Throughput(Row):
-    """What one shift did in one minute, for charts and metrics. A killed worker's last second is not counted."""
+    """What one shift did in one minute, for charts and metrics. A killed worker's last seconds are not counted."""
 
     minute = models.DateTimeField(db_index=True)
     lane = models.CharField(max_length=15)

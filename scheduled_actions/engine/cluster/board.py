@@ -152,16 +152,21 @@ class Board:
         slot.leave = True
         self.poke(slot)
 
-    def rouse(self, lane: str) -> bool:
-        """Wake a resting shift of this lane and return True, or else wake the dispatcher."""
+    def resting(self, lane: str) -> Slot | None:
         name = lane.encode()
         for slot in self.slots:
             if not slot.busy_since and slot.lane_name == name and slot.shift and not (slot.leave or slot.dead):
-                slot.busy_since = time.monotonic()
-                self.poke(slot)
-                return True
-        self.dispatcher_bell.ring()
-        return False
+                return slot
+        return None
+
+    def rouse(self, lane: str) -> bool:
+        """Wake a resting shift of this lane and return True, or else wake the dispatcher."""
+        if slot := self.resting(lane):
+            slot.busy_since = time.monotonic()
+            self.poke(slot)
+        else:
+            self.dispatcher_bell.ring()
+        return slot is not None
 
 
 def _shared(kind: Any) -> Any:

@@ -37,16 +37,18 @@ class Listener:
     def _relay(self, raw: Any) -> None:
         poll = select.poll()
         poll.register(raw.fileno(), select.POLLIN)
-        follow_up_at = 0.0
+        follow_up_at, roused = 0.0, set()
         while True:
-            if poll.poll(max(follow_up_at - time.monotonic(), 0) * 1000 if follow_up_at else None):
+            if poll.poll(max(follow_up_at - time.monotonic(), 0) * 1000 if roused else None):
                 for lane in _notified(raw):
                     if self.board.rouse(lane):
-                        # There may be more than one worker's worth; the dispatcher looks once this one has begun.
-                        follow_up_at = follow_up_at or time.monotonic() + FOLLOW_UP
-            if follow_up_at and time.monotonic() >= follow_up_at:
-                follow_up_at = 0
-                self.board.dispatcher_bell.ring()
+                        follow_up_at = follow_up_at if roused else time.monotonic() + FOLLOW_UP
+                        roused.add(lane)
+            if roused and time.monotonic() >= follow_up_at:
+                # A worker that is still busy may have left work for another.
+                if not all(map(self.board.resting, roused)):
+                    self.board.dispatcher_bell.ring()
+                roused.clear()
 
 
 def _notified(raw: Any) -> set[str]:

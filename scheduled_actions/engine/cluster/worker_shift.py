@@ -22,7 +22,7 @@ from scheduled_actions.engine.shift import Shift
 T = TypeVar("T")
 log = Logger(__name__)
 IDLE = 5.0  # The seconds without work after which a shift ends.
-REPORT_EVERY = 1.0
+REPORT_EVERY = 5.0
 BACK_OFF = Retry(delay=0.02, max_delay=2, jitter=1)
 BRISK_SHIFTS = (os.cpu_count() or 1) // 2  # The other cores are for the database and the callers.
 
@@ -82,7 +82,7 @@ class WorkerShift(Shift):
 
     def rest(self) -> bool:
         while self.active and not self.idle:
-            self.wait(REPORT_EVERY)
+            self.wait(1)
             if self.take_news():
                 return True
         return False

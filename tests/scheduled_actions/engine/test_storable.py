@@ -1,4 +1,5 @@
 import pytest
+from django.http import QueryDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -47,3 +48,10 @@ anything = st.recursive(
 def test_any_result_can_be_made_storable(value):
     stored = as_json(value)
     assert check_json(stored, "result") is stored
+
+
+@pytest.mark.django_db
+def test_form_data_is_stored_as_it_was_checked():
+    execution = ActionInstance.objects.register(name="form", action=quiet).execute({"form": QueryDict("a=%00&a=ok")})
+    execution.refresh_from_db()
+    assert execution.parameters == {"form": {"a": "ok"}}
