@@ -83,6 +83,7 @@ class WorkflowLane(lanes.SerialLane):
             for unit in WorkUnit.objects.filter(pk__in=ids, status=WorkUnit.Status.RUNNING).locked():
                 changes.fail(unit, lanes.HOPELESS_ERROR)
             changes.send()
+            connection.on_commit(changes.log, robust=True)
 
     def _match(self, room: int, who: Claimant) -> Matching | None:
         with reading.mail_in_turn(LETTERS_AT_ONCE + self._left) as rows:
