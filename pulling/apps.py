@@ -6,6 +6,7 @@ from django.utils.module_loading import autodiscover_modules
 class PullingConfig(AppConfig):
     name = "pulling"
     default_auto_field = "django.db.models.BigAutoField"
+    paceline_monitors = ["pulling.operating.monitor.PullingMonitor"]
 
     def ready(self) -> None:
         from pulling import history  # noqa: F401

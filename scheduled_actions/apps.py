@@ -7,6 +7,10 @@ class ScheduledActionsConfig(AppConfig):
     name = "scheduled_actions"
     verbose_name = "Scheduled actions"
     default_auto_field = "django.db.models.BigAutoField"
+    paceline_monitors = [
+        "scheduled_actions.monitoring.engine.EngineMonitor",
+        "scheduled_actions.monitoring.actions.ActionsMonitor",
+    ]
 
     def ready(self) -> None:
         from scheduled_actions import definitions, history, subprocesses, syncing  # noqa: F401

@@ -6,6 +6,7 @@ from django.utils.module_loading import autodiscover_modules
 class WorkflowsConfig(AppConfig):
     name = "workflows"
     default_auto_field = "django.db.models.BigAutoField"
+    paceline_monitors = ["workflows.operating.monitor.WorkflowsMonitor"]
 
     def ready(self) -> None:
         from scheduled_actions.engine import lanes, queue, timers

@@ -1,0 +1,1 @@
+"""What the admin, the commands and monitoring share."""

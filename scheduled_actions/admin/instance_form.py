@@ -1,0 +1,121 @@
+"""The form of an instance. It only gathers values: `editing` judges them."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.utils.timezone import get_default_timezone
+
+from scheduled_actions.admin.fields import JsonText
+from scheduled_actions.definitions import Concurrency, actions, listeners
+from scheduled_actions.models import ActionInstance
+from scheduled_actions.operating import editing
+from scheduled_actions.triggers.options import to_zone
+
+KINDS = {"": "None: run on request only", "cron": "Cron expression", "interval": "Interval", "once": "Once"}
+ARGUMENTS = {"cron": "expression", "interval": "every", "once": "at"}
+MOMENTS = ("at", "start_at", "end_at")
+TRIGGER_OPTIONS = ("timezone", "start_at", "end_at", "times", "catch_up", "grace")
+RETRY_OPTIONS = ("times", "delay", "factor", "max_delay", "jitter")
+DURATION = "Seconds, or ISO 8601 such as PT10M."
+
+
+def _text(help_text: str = "", label: str | None = None, **options: Any) -> forms.CharField:
+    widget = forms.TextInput({"class": "vTextField"})
+    return forms.CharField(label=label, help_text=help_text, widget=widget, **{"required": False, **options})
+
+
+class TriggerForm(forms.Form):
+    kind = forms.ChoiceField(label="Trigger", choices=list(KINDS.items()), required=False)
+    expression = _text("Five fields (30 2 * * *), or six or seven with seconds first (0 30 2 * * ?).")
+    every = _text(DURATION)
+    at = _text("Such as 2030-01-31 09:00, in the time zone below.")
+    timezone = _text("Such as Europe/Berlin. Empty means the site's.", "Time zone")
+    start_at = _text("Such as 2030-01-31 09:00.")
+    end_at = _text()
+    times = forms.IntegerField(required=False, help_text="Firings in all.")
+    catch_up = forms.IntegerField(required=False, help_text="Missed slots to run after an outage; 1 if empty.")
+    grace = _text(f"Skip a slot that is later than this. {DURATION}")
+
+
+class InstanceForm(TriggerForm, forms.ModelForm):  # type: ignore[misc]
+    name = _text(required=True)
+    group = _text()
+    action = forms.ChoiceField()
+    parameters = JsonText("A JSON object. A secret shows as ***, and is kept if you leave it so.")
+    concurrency = forms.ChoiceField(label="If still running", choices=Concurrency.choices)
+    timeout = _text(f"For each try. {DURATION}")
+    priority = forms.IntegerField(required=False, help_text="Lower runs first.")
+    queue = _text()
+    listeners = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    retry_times = forms.IntegerField(label="Retries", required=False, help_text="Tries after the first.")
+    retry_delay = _text(f"Before the first retry. {DURATION}", "Delay")
+    retry_factor = forms.FloatField(label="Factor", required=False, help_text="Each wait is this many times the last.")
+    retry_max_delay = _text(DURATION, "Longest delay")
+    retry_jitter = forms.FloatField(label="Jitter", required=False, help_text="From 0 to 1.")
+    owners = _text("Addresses, with commas between. They hear when it starts failing, and when it recovers.")
+    watchers = _text("They get a copy.")
+
+    class Meta:
+        model = ActionInstance
+        fields = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial = _initial(editing.shown(self.instance)) | self.initial
+        self._offer("action", ["", *actions.choices, self.instance.action])
+        self._offer("listeners", [*listeners.choices, *self.initial["listeners"]])
+
+    def _offer(self, name: str, paths: list[str]) -> None:
+        field: Any = self.fields[name]
+        field.choices = [(path, path or "---------") for path in dict.fromkeys(paths)]
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        given = self.cleaned_data
+        retry = {name: value for name in RETRY_OPTIONS if (value := given[f"retry_{name}"]) not in (None, "")}
+        changes = {name: given[name] for name in ("name", "group", "action", "parameters", "listeners", "queue")} | {
+            "concurrency": given["concurrency"],
+            "timeout": given["timeout"] or None,
+            "priority": given["priority"] or 0,
+            "owners": re.findall(r"[^\s,;]+", given["owners"]),
+            "watchers": re.findall(r"[^\s,;]+", given["watchers"]),
+            "retry": retry if "times" in retry else None,
+            "trigger": spec_of(given),
+        }
+        try:
+            self.edit = editing.check(self.instance, changes)
+        except editing.Refusal as refusal:
+            names = [f"{refusal.field}_{refusal.part}", refusal.part, refusal.field, ARGUMENTS.get(given["kind"])]
+            self.add_error(next((name for name in names if name in self.fields), None), str(refusal))
+
+
+def spec_of(given: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the stored form of the trigger that a `TriggerForm` describes."""
+    if not given["kind"]:
+        return None
+    spec = {name: given[name] for name in ("kind", ARGUMENTS[given["kind"]], *TRIGGER_OPTIONS)}
+    spec = {name: value for name, value in spec.items() if value not in (None, "")}
+    return spec | {name: _in_zone(spec[name], given["timezone"]) for name in MOMENTS if name in spec}
+
+
+def _in_zone(text: str, zone_name: str) -> str:
+    with suppress(ValueError, OverflowError):  # The trigger says what is wrong.
+        zone = to_zone(zone_name) if zone_name else get_default_timezone()
+        moment = datetime.fromisoformat(text.upper())
+        return (moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)).isoformat(" ")
+    return text
+
+
+def _initial(shown: dict[str, Any]) -> dict[str, Any]:
+    spec = shown["trigger"] if isinstance(shown["trigger"], dict) else {}
+    values = shown | spec | {f"retry_{name}": value for name, value in (shown["retry"] or {}).items()}
+    values |= {name: _in_zone(str(spec[name]), spec.get("timezone", "")) for name in MOMENTS if name in spec}
+    values |= {name: ", ".join(map(str, shown[name])) for name in ("owners", "watchers")}
+    values["parameters"] = json.dumps(shown["parameters"], indent=2, ensure_ascii=False) if shown["parameters"] else ""
+    return {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in values.items()}

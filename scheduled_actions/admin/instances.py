@@ -1,0 +1,187 @@
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Exists, OuterRef, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+
+from scheduled_actions.admin import widgets
+from scheduled_actions.admin.base import Facts, OperatorAdmin
+from scheduled_actions.admin.executions import outcome, took
+from scheduled_actions.admin.instance_form import ARGUMENTS, InstanceForm, TriggerForm, spec_of
+from scheduled_actions.admin.lists import choice_filter, titled
+from scheduled_actions.admin.strip import strip
+from scheduled_actions.definitions import InstanceDisabled
+from scheduled_actions.models import ActionInstance, Execution, Job
+from scheduled_actions.operating import editing, executions, verbs, words
+from scheduled_actions.operating.instances import STATES, state_of, trigger_of
+from scheduled_actions.operating.verbs import Verb
+from scheduled_actions.options import DEFAULT
+
+RECENT = 15
+FIRINGS = 5
+MOST_GROUPS = 50
+
+
+def _groups() -> dict[str, str]:
+    names = ActionInstance.objects.order_by("group").values_list("group", flat=True).distinct()[:MOST_GROUPS]
+    return {name: name for name in names}
+
+
+def firing(slot: datetime) -> str:
+    return f"{slot:%a %Y-%m-%d %H:%M:%S %Z} ({words.relative(slot)})"
+
+
+class ActionInstanceAdmin(OperatorAdmin):
+    verbs = [verbs.RUN, verbs.ENABLE, verbs.DISABLE, verbs.CANCEL_RUNS]
+    ordering = ("group", "name")
+    list_display = ["title", "state", "schedule", "next_run", "recent_runs"]
+    list_filter = [
+        choice_filter("state", titled(STATES), lambda rows, state: rows.filter(STATES[state])),
+        choice_filter("group", _groups),
+    ]
+    search_fields = ["name", "group", "action"]
+    empty_text = "An instance is an action with its parameters and its trigger. Add one here, or declare it in code."
+    change_form_template = "paceline/instance_form.html"
+    fieldsets = [
+        (None, {"fields": ["name", "group", "action", "parameters"]}),
+        ("When", {"fields": ["kind", *ARGUMENTS.values(), "timezone"], "classes": ["pl-trigger"]}),
+        (
+            "Bounds and missed slots",
+            {"fields": ["start_at", "end_at", "times", "catch_up", "grace"], "classes": ["collapse"]},
+        ),
+        ("Running", {"fields": ["concurrency", "timeout", "priority", "queue", "listeners"]}),
+        (
+            "Retries",
+            {
+                "fields": ["retry_times", "retry_delay", "retry_factor", "retry_max_delay", "retry_jitter"],
+                "classes": ["collapse"],
+            },
+        ),
+        ("Mail", {"fields": ["owners", "watchers"], "classes": ["collapse"]}),
+    ]
+    has_add_permission = admin.ModelAdmin.has_add_permission
+    has_change_permission = admin.ModelAdmin.has_change_permission
+    has_delete_permission = admin.ModelAdmin.has_delete_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).select_related("trigger")
+
+    def prepare(self, rows: Sequence[Any]) -> None:
+        recent = executions.latest(rows, RECENT)
+        with_jobs = ActionInstance.objects.filter(Exists(Job.objects.filter(key=OuterRef("pk"))), pk__in=recent)
+        busy = set(with_jobs.values_list("pk", flat=True))
+        for row in rows:
+            row.recent, row.has_jobs = recent[row.pk], row.pk in busy
+
+    @admin.display(description="Name")
+    def title(self, row: ActionInstance) -> str:
+        return widgets.noted(row, widgets.code(row.action))
+
+    def state(self, row: Any) -> str:
+        trigger, failure = trigger_of(row), row.failing_since and executions.last_failure(row.recent)
+        why = (trigger and trigger.problem) or (failure and failure.error) or ""
+        return widgets.noted(widgets.pill(state_of(row)), widgets.cause(why))
+
+    @admin.display(description="Trigger")
+    def schedule(self, row: ActionInstance) -> str:
+        return trigger.describe() if (trigger := trigger_of(row)) else "On request"
+
+    def next_run(self, row: ActionInstance) -> str:
+        trigger = trigger_of(row)
+        return widgets.when(trigger.next_at if trigger and trigger.wake_at and not trigger.problem else None)
+
+    def recent_runs(self, row: Any) -> str:
+        return strip(row.recent, partial(self.url, Execution))
+
+    def facts(self, row: Any) -> Facts:
+        trigger = trigger_of(row)
+        return {
+            "State": self.state(row),
+            "Failing since": widgets.exactly(row.failing_since),
+            "Skipped": (row.skips and f"{words.counted(row.skips, 'run')} in a row") or None,
+            "Trigger": self.schedule(row),
+            "Next run": trigger and widgets.exactly(next(iter(trigger.upcoming(1)), None)),
+            "Missed": words.counted(trigger.missed, "slot") if trigger and trigger.missed else None,
+            "Recent runs": (row.recent and self.recent_runs(row)) or None,
+            "Declared in code": "Edits last until a cluster starts; disabling lasts." if row.declared else None,
+        }
+
+    def sections(self, request: HttpRequest, row: Any) -> Facts:
+        sections: Facts = {}
+        if row.recent and self.may_view(request, Execution):
+            runs = [
+                (
+                    widgets.link(self.url(Execution, run.pk), f"#{run.pk}"),
+                    widgets.pill(run.status),
+                    widgets.when(run.scheduled_for),
+                    took(run),
+                    outcome(run),
+                )
+                for run in row.recent[:5]
+            ]
+            table = widgets.table(["Execution", "Status", "Due", "Took", "Detail"], runs)
+            everything = widgets.link(self.url(Execution, instance=row.pk), "All its executions")
+            sections["Latest executions"] = format_html("{}<p>{}</p>", table, everything)
+        if not self.has_change_permission(request):
+            sections["Settings"] = widgets.json_block(editing.shown(row))
+        return sections
+
+    def apply(self, verb: Verb, row: Any, options: dict[str, Any]) -> str | None:
+        if verb is not verbs.RUN:
+            return super().apply(verb, row, options)
+        try:
+            run = row.execute()
+        except InstanceDisabled:
+            return None
+        return format_html(
+            "{} of “{}” is {}. {}", widgets.link(self.url(Execution, run.pk), run), row, run.status, run.error
+        )
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        return InstanceForm
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {}
+
+    def save_model(self, request: HttpRequest, obj: ActionInstance, form: Any, change: bool) -> None:
+        editing.save(obj, form.edit)
+
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        preview = {"preview_url": widgets.url_of(self.admin_site, self.model, None, "preview")}
+        try:
+            return super().changeform_view(request, object_id, form_url, preview | (extra_context or {}))
+        except (
+            editing.Refusal,
+            ActionInstance.DoesNotExist,
+        ) as error:  # Someone got in between the check and the save.
+            self.message_user(request, f"Nothing was saved. {error}", messages.ERROR)
+            return HttpResponseRedirect(request.path)
+
+    def get_urls(self) -> list[URLPattern]:
+        name = f"{self.opts.app_label}_{self.opts.model_name}_preview"
+        return [path("preview/", self.admin_site.admin_view(self.preview_view), name=name), *super().get_urls()]
+
+    def preview_view(self, request: HttpRequest) -> JsonResponse:
+        """Put the trigger being typed into words, with the firings that saving it would give."""
+        if not (self.has_add_permission(request) or self.has_change_permission(request)):
+            raise PermissionDenied
+        form, given = TriggerForm(request.GET), request.GET.get
+        if not form.is_valid():
+            return JsonResponse({"error": " ".join(f"{name}: {errors[0]}" for name, errors in form.errors.items())})
+        if (spec := spec_of(form.cleaned_data)) is None:
+            return JsonResponse({"words": "It runs only when it is asked to.", "firings": []})
+        instance = self.has_change_permission(request) and self.get_object(request, given("id", ""))
+        seed = f"{given('group', '').strip() or DEFAULT}/{given('name', '').strip()}"
+        try:
+            _, row = editing.rehearse(instance or ActionInstance(), spec, seed)
+        except editing.Refusal as refusal:
+            return JsonResponse({"error": str(refusal)})
+        return JsonResponse({"words": row.describe(), "firings": [firing(slot) for slot in row.upcoming(FIRINGS)]})

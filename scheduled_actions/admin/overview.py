@@ -1,0 +1,106 @@
+"""The first page to open: what is wrong and why, then what is going on."""
+
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from scheduled_actions.admin import widgets
+from scheduled_actions.admin.base import OperatorAdmin
+from scheduled_actions.admin.charts import HOURS, charts
+from scheduled_actions.engine.code import AND
+from scheduled_actions.models import Cluster, Job
+from scheduled_actions.monitoring import access
+from scheduled_actions.monitoring.health import Problem, Report
+from scheduled_actions.operating import words
+
+
+class OverviewAdmin(OperatorAdmin):
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return access.may_watch(request.user)
+
+    def change_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return HttpResponseRedirect(str(self.url(Cluster)))
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        report = Report()
+        hours = request.GET["hours"] if request.GET.get("hours") in HOURS else "1"
+        context = {
+            "title": "Overview",
+            "refresh": "3000",
+            "report": report,
+            "as_of": widgets.stamp(report.now),
+            "problems": [self._shown(request, problem) for problem in report.problems],
+            "clusters": self._clusters(report),
+            "queues": self._queues(report),
+            "charts": charts(int(hours)),
+            "hours": hours,
+            "spans": HOURS,
+            "panels": [
+                panel
+                for other in self._others()
+                if other.has_view_permission(request)
+                for panel in other.panels(request).items()
+                if panel[1]
+            ],
+        }
+        return self.page(request, "paceline/overview.html", context | (extra_context or {}))
+
+    def _others(self) -> list[OperatorAdmin]:
+        return [each for each in self.admin_site._registry.values() if isinstance(each, OperatorAdmin)]
+
+    def _shown(self, request: HttpRequest, problem: Problem) -> dict[str, Any]:
+        """The cause may quote a row, so it is for those who may view the row."""
+        allowed = problem.model is None or self.may_view(request, problem.model)
+        return {
+            "critical": problem.critical,
+            "title": problem.title,
+            "cause": problem.cause if allowed else "",
+            "url": allowed and problem.model and self.url(problem.model, problem.pk, **problem.filters),
+        }
+
+    def _queues(self, report: Report) -> str | None:
+        rows = [
+            (
+                widgets.noted(load.lane, widgets.code(load.queue)),
+                f"{load.running:,}",
+                f"{load.ready:,}",
+                words.since(load.oldest) if load.oldest else widgets.NOTHING,
+            )
+            for load in sorted(report.loads, key=lambda load: -load.ready)[:12]
+        ]
+        return widgets.table(["Queue", "Running", "Ready", "Longest wait"], rows)
+
+    def _clusters(self, report: Report) -> list[dict[str, Any]]:
+        held = [worker["jobs"][0] for cluster in report.clusters for worker in cluster.workers if worker["jobs"]]
+        jobs = Job.objects.only("code", "ref").in_bulk([0, *held])
+        return [
+            {
+                "title": cluster,
+                "state": widgets.pill(report.state_of(cluster)),
+                "note": f"pid {cluster.pid}, up {words.since(cluster.started_at)}, last beat "
+                f"{words.relative(cluster.beat_at)}, {', '.join(cluster.queues or ()) or 'all queues'}",
+                "workers": [self._worker(worker, jobs) for worker in cluster.workers] if cluster.alive else [],
+            }
+            for cluster in report.clusters
+        ]
+
+    def _worker(self, worker: dict[str, Any], jobs: dict[int, Any]) -> dict[str, Any]:
+        job = jobs.get(worker["jobs"][0]) if worker["jobs"] else None
+        busy = bool(worker["lane"]) and not worker["resting"]
+        doing = widgets.link(self._url_of_job(job), widgets.code(job.code.partition(AND)[0])) if job else ""
+        return {
+            "pid": str(worker["pid"]),
+            "lane": worker["lane"] or "free",
+            "tone": "busy" if busy else "quiet",
+            "doing": doing or ("working" if busy else "idle"),
+            "span": words.span(worker["seconds"]) if worker["seconds"] else "",
+        }
+
+    def _url_of_job(self, job: Job) -> str | None:
+        for other in self._others():
+            if other.job_ref and job.ref and job.ref.startswith(other.job_ref):
+                return self.url(other.model, job.ref.removeprefix(other.job_ref))
+        return None

@@ -1,0 +1,139 @@
+"""Offers verbs as buttons on each row and as bulk actions: by POST, under their permissions, and on the record."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html, format_html_join
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
+
+from scheduled_actions.admin.widgets import url_of
+from scheduled_actions.operating import audit, words
+from scheduled_actions.operating.verbs import Verb
+
+ONE_BY_ONE = 100  # Up to this many rows, each gets a line in its own history.
+CARRIED = ("action", "select_across", "back", ACTION_CHECKBOX_NAME)
+
+
+class VerbAdmin(admin.ModelAdmin):
+    verbs: Sequence[Verb] = ()
+    verb_forms: dict[str, type[forms.Form]] = {}  # For verbs that take options.
+
+    def get_urls(self) -> list[URLPattern]:
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
+        own = [
+            path(
+                f"<int:pk>/{verb.method}/",
+                self.admin_site.admin_view(require_POST(self.verb_view)),
+                {"verb": verb},
+                name=f"{prefix}_{verb.method}",
+            )
+            for verb in self.verbs
+        ]
+        return [*own, *super().get_urls()]
+
+    def verbs_for(self, request: HttpRequest) -> list[Verb]:
+        return [verb for verb in self.verbs if request.user.has_perm(verb.permission)]
+
+    def get_actions(self, request: HttpRequest, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        own = {
+            verb.method: (partial(VerbAdmin.perform, verb=verb), verb.method, verb.label)
+            for verb in self.verbs_for(request)
+        }
+        return own | super().get_actions(request, *args, **kwargs)
+
+    def buttons(self, row: Any, verbs: Sequence[Verb], back: str) -> str:
+        """Return submit buttons, for a form that has the CSRF token."""
+        offered = (
+            (url_of(self.admin_site, self.model, row.pk, verb.method), back, verb.label, row, verb.label)
+            for verb in verbs
+            if verb.suits(row)
+        )
+        button = '<button class="pl-button" formaction="{}" name="back" value="{}" aria-label="{}: {}">{}</button>'
+        return format_html('<span class="pl-buttons">{}</span>', format_html_join("", button, offered))
+
+    def verb_view(self, request: HttpRequest, pk: int, verb: Verb) -> HttpResponse:
+        if verb not in self.verbs_for(request):
+            raise PermissionDenied
+        if page := self.perform(request, self.get_queryset(request).filter(pk=pk), verb):
+            return page
+        back = request.POST.get("back", "")
+        stays = back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
+        if back == url_of(self.admin_site, self.model, pk):
+            stays = self.model.objects.filter(pk=pk).exists()
+        return HttpResponseRedirect(back if stays else str(url_of(self.admin_site, self.model)))
+
+    def perform(self, request: HttpRequest, rows: QuerySet[Any], verb: Verb) -> HttpResponse | None:
+        """Apply a verb and say what came of it, or return the page that asks about it first."""
+        some = list(rows[: ONE_BY_ONE + 1])
+        if not some:
+            self.message_user(request, f"That {self.opts.verbose_name} no longer exists.", messages.WARNING)
+            return None
+        asks = verb.warning or verb.method in self.verb_forms
+        form = self.verb_forms.get(verb.method, forms.Form)(request.POST if "sure" in request.POST else None)
+        if asks and not form.is_valid():
+            others = "all the others that match" if len(some) > ONE_BY_ONE else some[10:] and f"{len(some[10:])} more"
+            return self.ask(request, verb.label, form, warning=verb.warning, rows=some[:10], others=others)
+        options = form.cleaned_data if asks else {}
+        try:
+            if len(some) > ONE_BY_ONE:
+                self._apply_to_all(request, verb, rows, options)
+            else:
+                self._apply_to_each(request, verb, some, options)
+        except ValueError as error:
+            self.message_user(request, str(error), messages.ERROR)
+        return None
+
+    def apply(self, verb: Verb, row: Any, options: dict[str, Any]) -> str | None:
+        """Apply a verb to one row. Return what to tell the operator, or None if it changed nothing."""
+        return f"{verb.done} “{row}”." if verb.apply(self.model.objects.filter(pk=row.pk), **options) else None
+
+    def _apply_to_each(self, request: HttpRequest, verb: Verb, rows: list[Any], options: dict[str, Any]) -> None:
+        told = []
+        for row in rows:
+            try:
+                outcome = self.apply(verb, row, options)
+            except ObjectDoesNotExist:
+                continue
+            if outcome:
+                told.append(outcome)
+                audit.record(request.user, self.model, row.pk, row, _history(verb, options))
+        if told:
+            message = told[0] if len(rows) == 1 else f"{verb.done} {words.counted(len(told), self.opts.verbose_name)}."
+            self.message_user(request, message, messages.SUCCESS)
+        if left := len(rows) - len(told):
+            what = f"“{rows[0]}”" if len(rows) == 1 else words.counted(left, self.opts.verbose_name)
+            self.message_user(request, f"“{verb.label}” no longer applies to {what}.", messages.WARNING)
+
+    def _apply_to_all(self, request: HttpRequest, verb: Verb, rows: QuerySet[Any], options: dict[str, Any]) -> None:
+        count = verb.apply(rows.select_related(None).defer(None).order_by(), **options)
+        what = words.counted(count, self.opts.verbose_name)
+        audit.record(request.user, self.model, None, f"{verb.done} {what}", _history(verb, options))
+        self.message_user(request, f"{verb.done} {what}.", messages.SUCCESS if count else messages.WARNING)
+
+    def ask(self, request: HttpRequest, title: str, form: forms.Form, **more: object) -> HttpResponse:
+        context = {
+            **self.admin_site.each_context(request),
+            **more,
+            "title": title,
+            "opts": self.opts,
+            "form": form,
+            "carried": [(name, value) for name in CARRIED for value in request.POST.getlist(name)],
+            "list_url": url_of(self.admin_site, self.model),
+        }
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, "paceline/ask.html", context)
+
+
+def _history(verb: Verb, options: dict[str, Any]) -> str:
+    given = ", ".join(f"{name} {value}" for name, value in options.items() if value is not None)
+    return f"{verb.label}: {given}." if given else f"{verb.label}."

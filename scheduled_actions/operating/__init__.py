@@ -1,0 +1,1 @@
+"""What the admin, the commands and the REST API share."""

@@ -1,0 +1,123 @@
+"""Creates and edits instances from outside, where only the code that start-up found may be chosen."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, cast
+
+from django.db import IntegrityError
+from django.db.transaction import atomic
+
+from logging_json.masking import MASK, mask_data
+from scheduled_actions import options, triggers
+from scheduled_actions.definitions import actions, listeners
+from scheduled_actions.engine.code import Registry
+from scheduled_actions.engine.retry import Retry
+from scheduled_actions.models import ActionInstance, Trigger
+from scheduled_actions.operating.instances import retry_of, trigger_of
+from scheduled_actions.operating.words import subject
+from scheduled_actions.triggers import BaseTrigger
+
+PLAIN = ("name", "group", "timeout", "concurrency", "owners", "watchers", "priority", "queue")
+RETRY_CODE = ("when", "declared_when")
+
+
+class Refusal(ValueError):
+    """A bad value. `field` is the instance's field, and `part` the option of its trigger or retry rule."""
+
+    def __init__(self, field: str, message: str, part: str = "") -> None:
+        super().__init__(message)
+        self.field, self.part = field, part
+
+
+class Edit(NamedTuple):
+    values: dict[str, Any]
+    trigger: BaseTrigger | None
+
+
+def shown(instance: ActionInstance) -> dict[str, Any]:
+    """Return what can be edited, as JSON with its secrets masked. Giving it back to `check` changes nothing."""
+    trigger = trigger_of(instance)
+    return {name: getattr(instance, name) for name in (*PLAIN, "action", "listeners")} | {
+        "parameters": mask_data(instance.parameters),
+        "retry": retry_of(instance),
+        "trigger": trigger and trigger.spec,
+    }
+
+
+def check(instance: ActionInstance, changes: dict[str, Any]) -> Edit:
+    """Lay changes over an instance, which may be unsaved, and return the result or raise `Refusal`."""
+    given = shown(instance) | changes
+    _check_chosen("action", [given["action"]], actions, [instance.action])
+    _check_chosen("listeners", given["listeners"], listeners, instance.listeners)
+    with _blaming("retry"):
+        retry = None if given["retry"] is None else Retry(**given["retry"] | {"when": None})
+    with _blaming():
+        options.clean_parameters(given["parameters"])
+        parameters = unmask(given["parameters"], shown(instance)["parameters"], instance.parameters)
+        chosen = {"parameters": parameters, "listener": given["listeners"], "retry": retry}
+        values = options.clean(given["action"], cast(options.Options, {name: given[name] for name in PLAIN} | chosen))
+    if retry and isinstance(instance.retry, dict):
+        values["retry"] |= {name: instance.retry[name] for name in RETRY_CODE if name in instance.retry}
+    if ActionInstance.objects.filter(group=values["group"], name=values["name"]).exclude(pk=instance.pk).exists():
+        raise _taken(values)
+    if given["trigger"] is None:
+        return Edit(values, None)
+    return Edit(values, rehearse(instance, given["trigger"], f"{values['group']}/{values['name']}")[0])
+
+
+def rehearse(instance: ActionInstance, spec: object, seed: str) -> tuple[BaseTrigger, Trigger]:
+    """Return a trigger, and an unsaved row that shows when it would fire for this instance."""
+    row = copy.copy(trigger_of(instance)) or Trigger(seed=seed)
+    with _blaming("trigger"):
+        row.follow(trigger := triggers.from_json(spec))
+    return trigger, row
+
+
+def save(instance: ActionInstance, edit: Edit) -> None:
+    """Unlike `register`, this never takes over another instance of the same name."""
+    try:
+        with _blaming("trigger"), atomic():
+            if instance.pk is None:
+                vars(instance).update(edit.values)
+                instance.save()
+            instance.change(*edit)
+    except IntegrityError:
+        raise _taken(edit.values) from None
+
+
+def unmask(given: Any, masked: Any, stored: Any) -> Any:
+    """Put the stored secrets back wherever a masked value has come back as it was shown."""
+    if isinstance(given, dict) and isinstance(masked, dict) and len(masked) == len(stored):
+        known = dict(zip(masked, stored.items(), strict=True))
+        return dict(
+            (known[key][0], unmask(item, masked[key], known[key][1])) if key in known else (key, item)
+            for key, item in given.items()
+        )
+    if isinstance(given, list) and isinstance(masked, list) and len(given) == len(masked):
+        return list(map(unmask, given, masked, stored))
+    if masked != stored and given == masked:
+        return stored
+    if masked != stored and MASK in repr(given):
+        raise ValueError(f"parameters: a value that you changed still holds {MASK}; type its secret again.")
+    return given
+
+
+def _check_chosen(field: str, paths: Any, registry: Registry[Any], present: Any) -> None:
+    for path in paths:
+        if path not in registry.choices and not (path and path in present):
+            raise Refusal(field, f"{path!r:.200} is not a registered {registry.kind}.")
+
+
+def _taken(values: dict[str, Any]) -> Refusal:
+    return Refusal("name", f"The group {values['group']} has an instance of this name already.")
+
+
+@contextmanager
+def _blaming(field: str = "") -> Iterator[None]:
+    """Turn a `ValueError`, whose first word names what is wrong, into a `Refusal`."""
+    try:
+        yield
+    except ValueError as error:
+        word = subject(error)
+        raise Refusal(field or {"listener": "listeners"}.get(word, word), str(error), word if field else "") from None

@@ -1,0 +1,42 @@
+"""Ways into the executions that stay quick however long the history is."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+
+from scheduled_actions.models import ActionInstance, Execution, Job
+from scheduled_actions.models.execution import execution_id
+from scheduled_actions.running.order import LANE, RECOVERY_LANE
+
+HEAVY = ("parameters", "result", "log")
+FEW = 5000
+UNSUCCESSFUL = "unsuccessful"
+STATUSES = {**dict(Execution.Status.choices), UNSUCCESSFUL: "Failed, timed out or lost"}
+
+
+def latest(instances: Iterable[ActionInstance], count: int) -> dict[int, list[Execution]]:
+    """Return each instance's latest executions, newest first, in two queries."""
+    found: dict[int, list[Execution]] = {instance.pk: [] for instance in instances}
+    # Given an equality, PostgreSQL may walk the primary key through every other instance's history.
+    own = Execution.objects.filter(instance__gte=OuterRef("pk"), instance__lte=OuterRef("pk"))
+    oldest = Subquery(own.order_by("-instance_id", "-pk").values("pk")[count - 1 : count])
+    bounds = ActionInstance.objects.filter(pk__in=found).values_list("pk", oldest)
+    if wanted := [Q(instance=pk, pk__gte=first or 0) for pk, first in bounds]:
+        for execution in Execution.objects.filter(Q(*wanted, _connector=Q.OR)).defer(*HEAVY):
+            found[execution.instance_id or 0].append(execution)
+    return {pk: sorted(executions, key=lambda execution: -execution.pk) for pk, executions in found.items()}
+
+
+def with_status(executions: QuerySet[Any], status: str) -> QuerySet[Any]:
+    """Filter by status, which has no index. Live executions are found through their jobs, unless they abound."""
+    if status in Execution.LIVE:
+        states = [Job.State.READY, Job.State.RUNNING] if status == Execution.Status.RUNNING else list(Job.State)
+        jobs = Job.objects.filter(state__in=states, lane__in=[LANE, RECOVERY_LANE])
+        if len(refs := list(jobs.values_list("ref", flat=True)[:FEW])) < FEW:
+            executions = executions.filter(pk__in=[execution_id(ref) for ref in refs])
+    return executions.filter(status__in=Execution.BAD if status == UNSUCCESSFUL else [status])
+
+
+def last_failure(executions: Iterable[Execution]) -> Execution | None:
+    return next((execution for execution in executions if execution.status in Execution.BAD), None)

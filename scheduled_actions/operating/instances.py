@@ -1,0 +1,43 @@
+"""An instance as people read it."""
+
+from typing import Any
+
+from django.db.models import Q
+
+from scheduled_actions.definitions import actions
+from scheduled_actions.models import ActionInstance, Trigger
+from scheduled_actions.running.health import MOST_SKIPS
+
+STATES = {
+    "enabled": Q(enabled=True, retired=False),
+    "disabled": Q(enabled=False),
+    "failing": Q(failing_since__isnull=False),
+    "skipped": Q(skips__gte=MOST_SKIPS),
+    "broken": Q(trigger__problem__gt=""),
+    "retired": Q(retired=True),
+}
+
+
+def trigger_of(instance: ActionInstance) -> Trigger | None:
+    return getattr(instance, "trigger", None)
+
+
+def state_of(instance: ActionInstance) -> str:
+    """Name the one thing most worth knowing about an instance."""
+    trigger = trigger_of(instance)
+    states = {
+        "disabled": not instance.enabled,
+        "retired": instance.retired,
+        "code missing": not actions.find(instance.action),
+        "broken": trigger and trigger.problem,
+        "skipping": instance.skips >= MOST_SKIPS,
+        "failing": instance.failing_since,
+    }
+    return next((state for state, holds in states.items() if holds), "enabled")
+
+
+def retry_of(instance: ActionInstance) -> dict[str, Any] | None:
+    """Return the part of the retry rule that may be edited, which leaves out the code that `when` names."""
+    if not isinstance(instance.retry, dict):
+        return None
+    return {name: instance.retry.get(name) for name in ("times", "delay", "factor", "max_delay", "jitter")}

@@ -1,0 +1,141 @@
+from typing import Any
+
+from django.apps import apps
+from django.contrib import admin
+from django.contrib.admin.utils import quote
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from scheduled_actions.admin import widgets
+from scheduled_actions.admin.base import Facts, OperatorAdmin
+from scheduled_actions.admin.lists import choice_filter
+from scheduled_actions.operating import words
+from workflows.admin.events import send_url
+from workflows.events import Event
+from workflows.models import TimelineEntry, Waiting, WorkUnit
+from workflows.models.work_unit import REF
+from workflows.operating import verbs
+from workflows.operating.units import COUNTED, event_data, event_title, of_class, open_counts
+from workflows.work import Work, works
+
+IN_OVERVIEW = 12
+
+
+def _steps() -> dict[str, str]:
+    own = {name for cls in works.choices.values() for name in dir(cls) if callable(getattr(cls, name))}
+    return {name: name for name in sorted(own - set(dir(Work)) | {"start"}) if not name.startswith("_")}
+
+
+class WorkUnitAdmin(OperatorAdmin):
+    verbs = [verbs.RETRY, verbs.CANCEL]
+    job_ref = REF
+    list_display = ["title", "standing", "at_step", "detail", "changed"]
+    list_filter = [
+        choice_filter("status", lambda: dict(WorkUnit.Status.choices)),
+        choice_filter("class", lambda: {path: words.short(path) for path in works.choices}, of_class),
+        choice_filter("step", _steps),
+    ]
+    search_fields = ["key"]
+    search_help_text = "The id given to start(), or the primary key of a subject."
+    empty_text = "What workflows.start() starts is listed here."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer("state", "received", "context")
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        term = search_term.strip()
+        return queryset.filter(key=term) | queryset.filter(subject_id=term) if term else queryset, False
+
+    def links(self, request: HttpRequest) -> dict[str, Any]:
+        return super().links(request) | {"tools": [("Send an event", send_url(self.admin_site, request))]}
+
+    @admin.display(description="Unit")
+    def title(self, row: WorkUnit) -> str:
+        return widgets.noted(row, row.key or "")
+
+    @admin.display(description="Status")
+    def standing(self, row: WorkUnit) -> str:
+        lacking = row.missing_code()
+        return format_html("{} {}", widgets.pill(row.status), widgets.pill("code missing") if lacking else "")
+
+    @admin.display(description="Step")
+    def at_step(self, row: WorkUnit) -> str:
+        return row.step
+
+    def detail(self, row: WorkUnit) -> str:
+        return f"Waits for {' or '.join(map(_wanted, row.waits))}" if row.waits else widgets.cause(row.error)
+
+    def changed(self, row: WorkUnit) -> str:
+        return widgets.when(row.changed_at)
+
+    def is_live(self, row: WorkUnit) -> bool:
+        return row.status in row.OPEN
+
+    def facts(self, row: WorkUnit) -> Facts:
+        return {
+            "Status": self.standing(row),
+            "Missing code": ", ".join(row.missing_code()),
+            "Step": row.step,
+            "Class": row.name,
+            "Id": row.key,
+            "Subject": row.subject_type
+            and self._link(row.subject_type, row.subject_id, f"{row.subject_type} {row.subject_id}"),
+            "Started": widgets.exactly(row.started_at),
+            "Ended" if row.ended_at else "Changed": widgets.exactly(row.ended_at or row.changed_at),
+        }
+
+    def sections(self, request: HttpRequest, row: WorkUnit) -> Facts:
+        row.refresh_from_db(fields=["state", "received"])
+        entries = TimelineEntry.objects.filter(unit=row).order_by("-turn", "-pk")[: TimelineEntry.KEPT]
+        timeline = [
+            (
+                widgets.when(each.at),
+                each.step,
+                widgets.noted(widgets.pill(each.outcome), widgets.cause(each.error)),
+                _event(each.event),
+                widgets.NOTHING if each.seconds is None else words.span(each.seconds),
+            )
+            for each in entries
+        ]
+        return {
+            "Error": widgets.text_block(row.error),
+            "Waits for": widgets.table(["What", "Then", ""], (self._wait(request, wait) for wait in row.waits)),
+            "The event for its step": _event(row.event),
+            "Timeline": widgets.table(["When", "Step", "Outcome", "Event", "Took"], timeline),
+            "State": widgets.json_block(row.state),
+        }
+
+    def _wait(self, request: HttpRequest, wait: Waiting) -> list[object]:
+        what = self._link(wait.model, wait.pk, str(wait)) if wait.model else widgets.exactly(wait.at) or str(wait)
+        url = wait.type and send_url(self.admin_site, request, type=wait.type, key=wait.key or "")
+        then = widgets.noted(wait.then, f"or {wait.on_failure} if it fails" if wait.on_failure else "")
+        return [what, then, widgets.link(url, "Send this event") if url else ""]
+
+    def _link(self, label: str, pk: object, text: str) -> str:
+        try:
+            return widgets.link(self.url(apps.get_model(label), quote(pk)), text)
+        except LookupError:
+            return text
+
+    def panels(self, request: HttpRequest) -> Facts:
+        counts = open_counts()
+        cut = {status for status, *_ in counts if sum(row[3] for row in counts if row[0] == status) >= COUNTED}
+        rows = [
+            (
+                widgets.link(self.url(WorkUnit, **{"class": name, "step": step, "status": status}), widgets.code(name)),
+                step,
+                widgets.pill(status),
+                f"{count:,}{'+' if status in cut else ''}",
+            )
+            for status, name, step, count in sorted(counts, key=lambda row: (row[0] != "failed", -row[3]))[:IN_OVERVIEW]
+        ]
+        return {"Open work units": widgets.table(["Class", "Step", "Status", "Units"], rows)}
+
+
+def _wanted(wait: Waiting) -> str:
+    return f"its time, {words.relative(wait.at)}" if wait.at else str(wait)
+
+
+def _event(event: Event | None) -> str:
+    return format_html("{}{}", event_title(event), widgets.json_block(event_data(event)) or "") if event else ""

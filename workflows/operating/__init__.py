@@ -1,0 +1,1 @@
+"""What the admin, the command and monitoring share."""
