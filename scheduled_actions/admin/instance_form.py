@@ -74,6 +74,9 @@ class InstanceForm(TriggerForm, forms.ModelForm):  # type: ignore[misc]
         field: Any = self.fields[name]
         field.choices = [(path, path or "---------") for path in dict.fromkeys(paths)]
 
+    def _post_clean(self) -> None:
+        """Leave the instance as it is stored, which is what `change` compares the edit with."""
+
     def clean(self) -> None:
         if self.errors:
             return

@@ -1,0 +1,134 @@
+import time
+from argparse import Namespace
+from typing import Any
+
+from django.core.management.base import CommandError
+from django.db import reset_queries
+from django.db.models import Q, QuerySet
+
+from scheduled_actions.models import ActionInstance, Execution
+from scheduled_actions.monitoring.health import Report
+from scheduled_actions.operating import executions, terminal, verbs
+from scheduled_actions.operating.command import OperatorCommand, json_text, lowered, row_id
+from scheduled_actions.operating.instances import STATES
+from scheduled_actions.operating.records import execution_record, execution_summary, instance_record
+
+LOOK_EVERY = 0.2
+NAMED = "An instance's name, group/name or id."
+
+
+class Command(OperatorCommand):
+    help = "List, run, enable, disable and cancel actions."
+
+    def define(self) -> None:
+        listing = self.subcommand("list", self.list_instances, "List instances.", lists=True)
+        listing.add_argument("--group")
+        listing.add_argument("--state", type=lowered, choices=STATES)
+        self.subcommand("show", self.show, "Show an instance.").add_argument("name", help=NAMED)
+        run = self.subcommand("run", self.run, "Queue a run of an instance.")
+        run.add_argument("name", help=NAMED)
+        run.add_argument("--parameters", type=json_text, help="A JSON object, laid over the instance's own.")
+        run.add_argument("--delay", help="Seconds, or ISO 8601 such as PT10M.")
+        run.add_argument("--wait", action="store_true", help="Follow its log, and exit 0 only if it completes.")
+        for name, help in {"enable": "Enable instances.", "disable": "Disable instances."}.items():
+            self.subcommand(name, self.switch, help).add_argument("names", nargs="+", help=NAMED)
+        cancel = self.subcommand("cancel", self.cancel, "Cancel queued and running executions.")
+        which = cancel.add_mutually_exclusive_group(required=True)
+        which.add_argument("name", nargs="?", help=NAMED)
+        which.add_argument("--execution", type=row_id, nargs="+", metavar="ID")
+        self.subcommand("delete", self.delete, "Delete an instance and its history.").add_argument("name", help=NAMED)
+        history = self.subcommand("executions", self.history, "List executions, newest first.", lists=True)
+        history.add_argument("name", nargs="?", help=NAMED)
+        history.add_argument("--status", type=lowered, choices=executions.STATUSES)
+        one = self.subcommand("execution", self.execution, "Show an execution, with its log.")
+        one.add_argument("id", type=row_id)
+        one.add_argument("--wait", action="store_true", help="Follow its log, and exit 0 only if it completes.")
+
+    def list_instances(self, given: Namespace) -> None:
+        rows = ActionInstance.objects.select_related("trigger").filter(STATES.get(given.state, Q()))
+        rows = rows.filter(group=given.group.strip()) if given.group else rows
+        columns = ["id", "group", "name", "state", "schedule", "next_at"]
+        self.print_rows(rows.order_by("group", "name"), instance_record, columns)
+
+    def show(self, given: Namespace) -> None:
+        self.print_row(instance_record(_named(given.name)))
+
+    def run(self, given: Namespace) -> None:
+        execution = _named(given.name).execute(given.parameters, delay=given.delay)
+        if given.wait:
+            return self._follow(execution)
+        self.emit(execution_record(execution), [f"{execution} is {execution.status}."])
+        if execution.status == Execution.Status.SKIPPED:
+            raise CommandError(execution.error)
+        return None
+
+    def switch(self, given: Namespace) -> None:
+        rows = ActionInstance.objects.filter(pk__in=[_named(name).pk for name in given.names])
+        self.apply(verbs.ENABLE if given.subcommand == "enable" else verbs.DISABLE, rows, must_change=False)
+
+    def cancel(self, given: Namespace) -> None:
+        if given.execution:
+            self.apply(verbs.CANCEL, self.these(Execution.objects.all(), given.execution))
+        else:
+            self.apply(verbs.CANCEL_RUNS, ActionInstance.objects.filter(pk=_named(given.name).pk))
+
+    def delete(self, given: Namespace) -> None:
+        instance = _named(given.name)
+        instance.delete()
+        self.emit({"matched": 1, "changed": 1}, [f"Deleted {instance}."])
+
+    def history(self, given: Namespace) -> None:
+        rows: QuerySet[Any] = (_named(given.name).executions if given.name else Execution.objects).all()
+        rows = executions.with_status(rows, given.status) if given.status else rows
+        columns = ["id", "action", "status", "scheduled_for", "seconds", "error"]
+        self.print_rows(rows.defer(*executions.HEAVY).order_by("-pk"), execution_summary, columns)
+
+    def execution(self, given: Namespace) -> None:
+        execution = self.one(Execution.objects.all(), given.id)
+        self._follow(execution) if given.wait else self.print_row(execution_record(execution))
+
+    def _follow(self, execution: Execution) -> None:
+        self.note(f"Waiting for {execution}. Interrupting this leaves it going.")
+        if execution.status in Execution.LIVE and not Report().live:
+            self.note("No cluster is alive, so it will not run until one starts.")
+        shown: list[str] = []
+        progress = None
+        while True:
+            record = execution_record(execution := self.one(Execution.objects.all(), execution.pk))
+            lines = record["log"].splitlines()
+            for line in _unseen(shown, lines):
+                self.note(line) if self.as_json else self.stdout.write(terminal.printable(line))
+            self.stdout.flush()
+            if execution.progress_done not in (None, progress):
+                total = f" of {execution.progress_total:,.10g}" if execution.progress_total else ""
+                self.note(f"Progress: {execution.progress_done:,.10g}{total}")
+            shown, progress = lines, execution.progress_done
+            if execution.status not in Execution.LIVE:
+                break
+            time.sleep(LOOK_EVERY)
+            reset_queries()
+        self.emit(record, terminal.detail({name: record[name] for name in ("status", "seconds", "result", "error")}))
+        if execution.status != Execution.Status.COMPLETED:
+            raise CommandError(f"{execution} ended as {execution.status}.")
+
+
+def _unseen(shown: list[str], lines: list[str]) -> list[str]:
+    """Return a log's new lines. A long log loses its middle, so the place is then found by the last line shown."""
+    same = next((index for index, pair in enumerate(zip(shown, lines, strict=False)) if pair[0] != pair[1]), len(shown))
+    rest = lines[same:]
+    return rest[rest.index(shown[-1]) + 1 :] if same < len(shown) and shown[-1] in rest else rest
+
+
+def _named(text: str) -> ActionInstance:
+    text = text.strip()
+    splits = [Q(group=text[:at], name=text[at + 1 :]) for at, letter in enumerate(text) if letter == "/"]
+    ways = [Q(Q(name=text), *splits, _connector=Q.OR), Q(name__iexact=text)]
+    if text.removeprefix("#").isdecimal():
+        ways.insert(1, Q(pk=row_id(text)))
+    for way in ways:
+        found = list(ActionInstance.objects.filter(way)[:10])
+        if len(found) > 1:
+            raise ValueError(f"{text} could be {' or '.join(f'{each.group}/{each.name}' for each in found)}.")
+        if found:
+            return found[0]
+    raise ValueError(f"No instance is named {text}. `actions list` shows them.")

@@ -1,0 +1,151 @@
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import Permission
+
+from pulling.models import ProviderState, QueuedPull, ScheduledPull
+from scheduled_actions.models import ActionInstance, Execution, Job
+from scheduled_actions.testing import drain, now
+from tests.operating.pages import ADMINS, notices, url
+from tests.operating.scene import register
+from tests.site.feeds import Recording
+from tests.site.workflows import notes
+from workflows.models import QueuedEvent
+
+# Each verb's row in the scene, and what is true of that row afterwards.
+CASES = [
+    ("report", "execute", lambda row: row.executions.count() == 3),
+    ("report", "disable", lambda row: not row.enabled),
+    ("off", "enable", lambda row: row.enabled),
+    ("queued", "cancel", lambda row: row.status == "cancelled"),
+    ("report", "cancel", lambda row: not row.executions.live()),
+    ("provider", "disable", lambda row: not row.enabled),
+    ("disabled", "enable", lambda row: row.enabled),
+    ("throttled", "resume", lambda row: not row.paused),
+    ("schedule", "pull_now", lambda row: Job.objects.filter(ref=row.ref).exists()),
+    ("schedule", "reschedule", lambda row: (row.every, row.priority) == (600, -5)),
+    ("schedule", "disable", lambda row: not row.enabled),
+    ("silent", "enable", lambda row: row.enabled),
+    ("silent", "cancel", lambda row: row is None),
+    ("lost", "retry", lambda row: QueuedPull.objects.ready().filter(payload__contains="/gone").exists()),
+    ("waiting", "pull_now", lambda row: row.due_at <= now()),
+    ("waiting", "cancel", lambda row: row is None),
+    ("poll", "poll_now", lambda row: (row.next_poll_at - row.started_at).seconds < 300),
+    ("poll", "cancel", lambda row: row.status == "cancelled"),
+    ("failed", "retry", lambda row: row.status == "running"),
+    ("paused", "cancel", lambda row: row.status == "cancelled"),
+    ("event", "discard", lambda row: row is None),
+]
+ANSWERS = {"sure": "yes", "every": "pt10m", "priority": "-5"}
+
+
+def press(client, row, method, in_bulk, **answers):
+    if in_bulk:
+        return client.post(url(type(row)), {"action": method, "_selected_action": row.pk, **answers})
+    return client.post(url(row, method), answers)
+
+
+def verb_of(row, method):
+    return next(verb for each in ADMINS if each.model is type(row) for verb in each.verbs if verb.method == method)
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_each_verb_needs_its_own_permission_does_its_work_and_is_recorded(scene, staff, in_bulk):
+    everything = set(Permission.objects.values_list("codename", flat=True))
+    assert len(CASES) == sum(len(each.verbs) for each in ADMINS)
+
+    for name, method, done in CASES:
+        row = getattr(scene, name)
+        needed = verb_of(row, method).permission.partition(".")[2]
+        LogEntry.objects.all().delete()
+
+        for client in (staff("view"), staff(*everything - {needed})):
+            press(client, row, method, in_bulk, **ANSWERS)
+            assert not done(type(row).objects.filter(pk=row.pk).first()), (name, method)
+        assert not LogEntry.objects.exists()
+
+        assert press(staff("view", needed), row, method, in_bulk, **ANSWERS).status_code == 302
+        assert done(type(row).objects.filter(pk=row.pk).first()), (name, method)
+        assert LogEntry.objects.get().object_id == str(row.pk)
+
+
+def test_a_viewer_is_offered_no_button_and_cannot_add_edit_delete_or_send(scene, staff):
+    viewer = staff("view")
+
+    for model_admin in ADMINS:
+        assert "formaction" not in viewer.get(url(model_admin.model)).text
+    for page in (url(ActionInstance, "add"), url(scene.report), url(scene.report, "delete"), url(QueuedEvent, "send")):
+        assert viewer.post(page, {"post": "yes", "type": "ping"}).status_code == 403
+
+
+def test_a_verb_takes_only_a_post_with_its_csrf_token(staff):
+    instance, client = register(), staff("view", "toggle_actioninstance", enforce_csrf_checks=True)
+
+    assert client.get(url(instance, "disable")).status_code == 405
+    assert client.post(url(instance, "disable")).status_code == 403
+    assert ActionInstance.objects.get().enabled
+
+
+def test_a_button_on_a_row_that_has_changed_or_gone_gets_a_notice(admin_client):
+    instance = register()
+    execution = instance.execute()
+    drain()
+    instance.disable()
+
+    for row, method in [(execution, "cancel"), (instance, "execute"), (instance, "disable")]:
+        assert "no longer applies" in notices(admin_client.post(url(row, method), follow=True))[0]
+    assert "no longer exists" in notices(admin_client.post(url(Execution(pk=10**30), "cancel"), follow=True))[0]
+    assert not LogEntry.objects.exists()
+
+
+def test_a_button_leads_back_to_its_page_but_never_off_the_site(admin_client):
+    instance, page = register(), url(ActionInstance, state="enabled")
+
+    assert admin_client.post(url(instance, "enable"), {"back": page}).url == page
+    assert admin_client.post(url(instance, "enable"), {"back": "//elsewhere.test/"}).url == url(ActionInstance)
+
+
+def test_selecting_all_reaches_every_page_of_the_filter_and_nothing_else(admin_client):
+    Recording.pull_many([f"/{number}" for number in range(400)])
+    Recording.pull("/later", delay=60)
+    chosen = {"action": "cancel", "select_across": 1, "index": 0, "_selected_action": 1}
+
+    response = admin_client.post(url(QueuedPull, state="ready"), chosen, follow=True)
+
+    assert notices(response) == ["Cancelled 400 queued pulls."]
+    assert QueuedPull.objects.get().url.endswith("/later")
+    assert LogEntry.objects.get().object_repr == "Cancelled 400 queued pulls"
+
+
+def test_what_cannot_be_undone_is_asked_about_and_a_bad_pace_is_named(admin_client):
+    schedule = Recording.schedule("match", "/match", every=60)
+
+    assert "only code can make it again" in admin_client.post(url(schedule, "cancel")).text
+    for field, value in {"every": "0", "trigger": "61 * * * *", "priority": 2**63}.items():
+        form = admin_client.post(url(schedule, "reschedule"), {"sure": "yes", field: value}).context["form"]
+        assert list(form.errors) == [field]
+    assert ScheduledPull.objects.get().every == 60
+
+
+def test_a_provider_can_be_disabled_before_its_first_pull(admin_client):
+    admin_client.get(url(ProviderState))
+
+    assert ProviderState.objects.filter(name=Recording.provider.path).exists()
+
+
+def test_an_event_sent_from_the_admin_wakes_its_unit(scene, admin_client):
+    page = url(QueuedEvent, "send")
+    assert list(admin_client.post(page, {"type": "@ended"}).context["form"].errors) == ["type"]
+    assert list(admin_client.post(page, {"type": "ping", "data": "NaN"}).context["form"].errors) == ["data"]
+
+    admin_client.post(page, {"type": " ping ", "key": "alice", "data": '{"by": "hand"}'})
+    drain()
+
+    assert notes(scene.paused.state["name"]) == [{"by": "hand"}]
+    assert LogEntry.objects.get().object_repr == "ping (alice)"
+
+
+def test_a_site_of_ones_own_keeps_its_links_to_itself(scene, admin_client):
+    for page in [*(url(each.model) for each in ADMINS), url(scene.report), url(scene.paused), url(scene.queued)]:
+        response = admin_client.get(page.replace("/admin/", "/own/"))
+        assert response.status_code == 200
+        assert '="/admin/' not in response.text, page

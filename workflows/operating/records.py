@@ -1,0 +1,50 @@
+"""Units and events as JSON for the command, with their secrets masked."""
+
+from logging_json.masking import mask, mask_data
+from scheduled_actions.operating.terminal import Record
+from workflows.events import Event
+from workflows.models import QueuedEvent, TimelineEntry, WorkUnit
+from workflows.operating.units import event_data, event_title
+
+
+def unit_summary(unit: WorkUnit) -> Record:
+    names = (
+        "id",
+        "name",
+        "key",
+        "status",
+        "step",
+        "subject_type",
+        "subject_id",
+        "started_at",
+        "changed_at",
+        "ended_at",
+    )
+    return {name: getattr(unit, name) for name in names} | {
+        "waits_for": " or ".join(map(str, unit.waits)),
+        "missing_code": unit.missing_code(),
+        "error": mask(unit.error),
+    }
+
+
+def unit_record(unit: WorkUnit) -> Record:
+    timeline = [
+        {
+            "at": each.at,
+            "step": each.step,
+            "outcome": each.outcome,
+            "event": _event(each.event),
+            "error": mask(each.error),
+        }
+        for each in TimelineEntry.objects.filter(unit=unit)
+    ]
+    return unit_summary(unit) | {"state": mask_data(unit.state), "event": _event(unit.event), "timeline": timeline}
+
+
+def event_record(event: QueuedEvent) -> Record:
+    names = ("id", "type", "key", "event_id", "sent_at", "expires_at")
+    return {name: getattr(event, name) for name in names} | {"data": mask_data(event.data)}
+
+
+def _event(event: Event | None) -> Record | None:
+    return {"what": event_title(event), "data": event_data(event)} if event else None
