@@ -8,12 +8,13 @@ PIP = -m pip install --quiet --disable-pip-version-check
 # mysqlclient needs a compiler and MariaDB's headers, so it is installed only for those who use it.
 DRIVER = $(if $(filter mysql%,$(firstword $(subst :, ,$(value DATABASE_URL)))),$(VENV)/.mysql)
 
-.PHONY: help test lint chaos demo bench opensearch
+.PHONY: help test lint package lowest chaos demo bench opensearch
 
 help:
 	@echo 'make demo   a live-scores site on SQLite; FEED=<file or URL> replays an openfootball season'
 	@echo 'make test   the tests, on SQLite or on the server that DATABASE_URL names; ARGS="..." goes to pytest'
 	@echo 'make lint   style, types, import layers and missing migrations'
+	@echo 'make package  the examples of the docs, on a wheel and on a git URL; make lowest  the tests, on the oldest dependencies'
 	@echo 'make chaos  faults against real clusters; DATABASE=sqlite|postgresql|mariadb, FAULTS=, JOBS=, SEED=, UNFENCED=1'
 	@echo 'make bench  Paceline beside its peers; ONLY="pulls noop", PEERS="all", ROUNDS=1, SET="n=100"'
 	@echo 'make opensearch  index log lines in a throwaway OpenSearch (needs micromamba); LOGS="a.log b.log"'
@@ -41,6 +42,21 @@ demo: $(VENV)/.project
 bench: .venv-bench/.installed
 	@.venv-bench/bin/python -m benchmarks $(ONLY) $(addprefix --peer=,$(PEERS)) $(addprefix --rounds=,$(ROUNDS)) \
 		$(addprefix --set=,$(SET))
+
+# The README's and the manual's examples, in new sites that have only what pip installed: a wheel, then a git URL.
+package: $(VENV)/.dev
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+	for source in dist/*.whl git+file://$(CURDIR); do \
+		$(PYTHON) -m venv --clear .venv-package && .venv-package/bin/python $(PIP) $$source && \
+		INSTALLED_PYTHON=$(CURDIR)/.venv-package/bin/python $(BIN)/python -m pytest --quiet tests/docs || exit 1; \
+	done
+
+# The tests, on the lowest version of each dependency that pyproject.toml admits.
+lowest:
+	$(MAKE) .venv-lowest/.dev VENV=.venv-lowest
+	.venv-lowest/bin/python $(PIP) $$(grep -o '"[a-z0-9-]*>=[0-9.]*' pyproject.toml | grep -v hatchling | sed 's/"//; s/>=/==/')
+	$(MAKE) test VENV=.venv-lowest
 
 opensearch: $(VENV)/.project .venv-opensearch/bin/opensearch
 	$(BIN)/python -m tests.logging_json.opensearch .venv-opensearch $(LOGS)
