@@ -8,11 +8,12 @@ PIP = -m pip install --quiet --disable-pip-version-check
 # mysqlclient needs a compiler and MariaDB's headers, so it is installed only for those who use it.
 DRIVER = $(if $(filter mysql%,$(firstword $(subst :, ,$(value DATABASE_URL)))),$(VENV)/.mysql)
 
-.PHONY: help test lint package lowest chaos demo bench opensearch
+.PHONY: help test browser lint package lowest chaos demo bench opensearch
 
 help:
 	@echo 'make demo   a live-scores site on SQLite; FEED=<file or URL> replays an openfootball season'
 	@echo 'make test   the tests, on SQLite or on the server that DATABASE_URL names; ARGS="..." goes to pytest'
+	@echo 'make browser  the admin in Chromium against a real cluster, and schemathesis against the REST API'
 	@echo 'make lint   style, types, import layers and missing migrations'
 	@echo 'make package  the examples of the docs, on a wheel and on a git URL; make lowest  the tests, on the oldest dependencies'
 	@echo 'make chaos  faults against real clusters; DATABASE=sqlite|postgresql|mariadb, FAULTS=, JOBS=, SEED=, UNFENCED=1'
@@ -21,6 +22,9 @@ help:
 
 test: $(VENV)/.dev $(DRIVER)
 	$(BIN)/python -m pytest --numprocesses=$(WORKERS) -ra $(ARGS)
+
+browser: $(VENV)/.browser $(DRIVER)
+	$(BIN)/python -m pytest --ds=tests.browser.settings tests/browser -ra $(ARGS)
 
 lint: $(VENV)/.dev $(DRIVER)
 	$(BIN)/ruff check .
@@ -72,6 +76,10 @@ $(VENV)/.project: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.project requirements-dev.txt
 	$(BIN)/python $(PIP) --editable '.[api,curl,metrics]' --requirement requirements-dev.txt
+	@touch $@
+
+$(VENV)/.browser: $(VENV)/.dev tests/browser/requirements.txt
+	$(BIN)/python $(PIP) --requirement tests/browser/requirements.txt
 	@touch $@
 
 $(VENV)/.mysql: | $(VENV)/.dev

@@ -1,7 +1,7 @@
 """What all our admin pages share: a bounded list, and a page for each row that keeps itself up to date."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
@@ -25,7 +25,7 @@ class OperatorAdmin(VerbAdmin):
 
     change_list_template = "paceline/list.html"
     list_per_page = 50
-    ordering: Any = ("-pk",)
+    ordering: ClassVar[Any] = ("-pk",)
     sortable_by = ()
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
@@ -85,7 +85,8 @@ class OperatorAdmin(VerbAdmin):
         )
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        return super().changelist_view(request, self.links(request) | (extra_context or {}))
+        title = {"title": str(self.opts.verbose_name_plural).capitalize()}
+        return super().changelist_view(request, self.links(request) | title | (extra_context or {}))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None

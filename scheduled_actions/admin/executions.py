@@ -90,7 +90,7 @@ class ExecutionAdmin(OperatorAdmin):
             "Due": widgets.exactly(row.scheduled_for),
             "Started": widgets.exactly(row.started_at),
             "Ended": widgets.exactly(row.ended_at),
-            "Took": row.duration and took(row),
+            "Took": None if row.duration is None else took(row),
             "Try": row.attempt if row.attempt > 1 else None,
             "Missed before it": words.counted(row.missed, "slot") if row.missed else None,
         }

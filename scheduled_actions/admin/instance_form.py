@@ -42,7 +42,7 @@ class TriggerForm(forms.Form):
     grace = _text(f"Skip a slot that is later than this. {DURATION}")
 
 
-class InstanceForm(TriggerForm, forms.ModelForm):  # type: ignore[misc]
+class InstanceForm(TriggerForm, forms.ModelForm):
     name = _text(required=True)
     group = _text()
     action = forms.ChoiceField()
@@ -66,7 +66,7 @@ class InstanceForm(TriggerForm, forms.ModelForm):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial = _initial(editing.shown(self.instance)) | self.initial
+        self.initial = _initial(editing.shown(self.instance))
         self._offer("action", ["", *actions.choices, self.instance.action])
         self._offer("listeners", [*listeners.choices, *self.initial["listeners"]])
 

@@ -44,7 +44,6 @@ class BoundedList(ChangeList):
         self.multi_page = self.result_count > size
         self.show_admin_actions = bool(ids)
         self.can_show_all = self.show_all = self.show_full_result_count = False
-        self.title = str(self.opts.verbose_name_plural).capitalize()
 
 
 def choice_filter(name: str, choices: Callable[[], Mapping[str, object]], narrow: Narrow | None = None) -> type[Any]:
@@ -52,6 +51,7 @@ def choice_filter(name: str, choices: Callable[[], Mapping[str, object]], narrow
 
     class Filter(SimpleListFilter):
         title = parameter_name = name
+        template = "paceline/filter.html"
 
         def lookups(self, request: HttpRequest, model_admin: Any) -> list[Any]:
             offered = dict(choices())

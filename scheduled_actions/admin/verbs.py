@@ -1,7 +1,6 @@
 """Offers verbs as buttons on each row and as bulk actions: by POST, under their permissions, and on the record."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from django import forms
@@ -28,6 +27,19 @@ class VerbAdmin(admin.ModelAdmin):
     verbs: Sequence[Verb] = ()
     verb_forms: dict[str, type[forms.Form]] = {}  # For verbs that take options.
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        vars(self)["actions"] = [*map(self._bulk_action, self.verbs), *(self.actions or ())]
+
+    def _bulk_action(self, verb: Verb) -> Any:
+        @admin.action(description=verb.label, permissions=[verb.method])
+        def action(model_admin: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+            return self.perform(request, rows, verb)
+
+        action.__name__ = verb.method
+        setattr(self, f"has_{verb.method}_permission", lambda request: verb in self.verbs_for(request))
+        return action
+
     def get_urls(self) -> list[URLPattern]:
         prefix = f"{self.opts.app_label}_{self.opts.model_name}"
         own = [
@@ -43,13 +55,6 @@ class VerbAdmin(admin.ModelAdmin):
 
     def verbs_for(self, request: HttpRequest) -> list[Verb]:
         return [verb for verb in self.verbs if request.user.has_perm(verb.permission)]
-
-    def get_actions(self, request: HttpRequest, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        own = {
-            verb.method: (partial(VerbAdmin.perform, verb=verb), verb.method, verb.label)
-            for verb in self.verbs_for(request)
-        }
-        return own | super().get_actions(request, *args, **kwargs)
 
     def buttons(self, row: Any, verbs: Sequence[Verb], back: str) -> str:
         """Return submit buttons, for a form that has the CSRF token."""

@@ -47,7 +47,9 @@ def when(moment: datetime | None) -> str:
 
 
 def exactly(moment: datetime | None) -> str | None:
-    return moment and format_html('{} <span class="pl-note">{}</span>', stamp(moment), words.relative(moment))
+    if moment is None:
+        return None
+    return format_html('{} <span class="pl-note">{}</span>', stamp(moment), words.relative(moment))
 
 
 def noted(main: object, note: object) -> SafeString:

@@ -83,7 +83,7 @@ class ActionsMonitor(Monitor):
         )
         states: Counter[tuple[str, ...]] = Counter({(name.rstrip("_"),): count for name, count in counts.items()})
         failing: Any = ActionInstance.objects.filter(STATES["enabled"], ~Q(failing_since=None))
-        ages = {
+        ages: Any = {
             (group, name): (self.report.now - since).total_seconds()
             for group, name, since in failing.order_by("failing_since").values_list("group", "name", "failing_since")[
                 :1000

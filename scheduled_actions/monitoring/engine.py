@@ -54,7 +54,7 @@ class EngineMonitor(Monitor):
             cause = f"{last} (pid {last.pid}) last beat {words.relative(last.beat_at)}. {SILENCE}"
             yield Problem("no_cluster", "No cluster is alive", cause, critical=True)
         else:
-            cause = "Nothing runs until `manage.py qcluster` is started."
+            cause = "Nothing runs until one is started, with manage.py qcluster."
             yield Problem("no_cluster", "No cluster is alive", cause, critical=True)
 
     def _timers(self) -> Iterator[Problem]:

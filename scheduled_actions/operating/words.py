@@ -39,8 +39,8 @@ def counted(count: int, noun: object) -> str:
 
 
 def summary(error: str) -> str:
-    """Return an error's first line, masked."""
-    line = mask(error.strip().partition("\n")[0])
+    """Return an error's first line, masked, and without the module of its class."""
+    line = re.sub(r"^(?:\w++\.)++(?=\w++: )", "", mask(error.strip().partition("\n")[0]))
     return line if len(line) <= SUMMARY_LENGTH else f"{line[: SUMMARY_LENGTH - 1]}…"
 
 

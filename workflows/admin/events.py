@@ -21,7 +21,7 @@ SEND = "workflows.send_queuedevent"
 class EventForm(forms.Form):
     type = forms.CharField()
     key = forms.CharField(required=False, help_text="Every unit that waits for this type and key gets the event.")
-    data = JsonText(help_text="JSON, or nothing.")
+    data = JsonText("JSON, or nothing.")  # type: ignore[assignment]
     queue = forms.BooleanField(required=False, help_text="Keep it for the next unit if none is waiting now.")
 
     def send(self) -> bool:

@@ -114,7 +114,7 @@ class WorkUnitAdmin(OperatorAdmin):
 
     def _link(self, label: str, pk: object, text: str) -> str:
         try:
-            return widgets.link(self.url(apps.get_model(label), quote(pk)), text)
+            return widgets.link(self.url(apps.get_model(label), quote(str(pk))), text)
         except LookupError:
             return text
 
