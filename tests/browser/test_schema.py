@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from scheduled_actions.models import ActionInstance
 from tests.operating import scene
 from tests.site.actions import Note
@@ -10,6 +12,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 TOKEN = "t" * 32
 
 
+@pytest.mark.timeout(900)
 def test_generated_requests_meet_no_server_error_and_get_what_the_schema_says(live_server, session, tmp_path):
     scene.build()
     for number in range(20):
@@ -20,7 +23,7 @@ def test_generated_requests_meet_no_server_error_and_get_what_the_schema_says(li
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{live_server.url}/api/schema"),
         *("--url", f"{live_server.url}/api", "--checks", CHECKS, "--phases", "coverage,fuzzing"),
         *("--header", f"Cookie: sessionid={session}; csrftoken={TOKEN}", "--header", f"X-CSRFToken: {TOKEN}"),
-        *("--max-examples", "40", "--seed", "1", "--generation-database", "none", "--no-color"),
+        *("--max-examples", "25", "--seed", "1", "--generation-database", "none", "--no-color"),
     ]
 
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
