@@ -1,4 +1,4 @@
-"""Draw Paceline's ratios to its peers, from the latest rounds in a results file: python -m benchmarks.chart > speed.svg"""
+"""Draw the ratios to the peers, from the latest rounds of a results file: python -m benchmarks.chart > speed.svg"""
 
 import json
 import statistics
@@ -20,10 +20,11 @@ BARS = [
     ("pull_many : PgQueuer", "enqueue", "paceline", "pgqueuer", "bulk_per_s"),
     ("Log lines : python-json-logger", "logging", "paceline-logger", "python-json-logger-orjson", "per_s"),
 ]
+RESULTS = Path(__file__).with_name("results.jsonl")
 LEFT, WIDTH, ROW, TOP = 330, 340, 28, 44
 
 
-def main(results=Path(__file__).with_name("results.jsonl")):
+def main(results=RESULTS):
     runs = [json.loads(line) for line in Path(results).read_text().splitlines()]
 
     def median(workload, peer, figure):
