@@ -93,7 +93,7 @@ class OverviewAdmin(OperatorAdmin):
         doing = widgets.link(self._url_of_job(job), widgets.code(job.code.partition(AND)[0])) if job else ""
         return {
             "pid": str(worker["pid"]),
-            "lane": worker["lane"] or "free",
+            "lane": worker["lane"] or f"pid {worker['pid']}",
             "tone": "busy" if busy else "quiet",
             "doing": doing or ("working" if busy else "idle"),
             "span": words.span(worker["seconds"]) if worker["seconds"] else "",
