@@ -20,7 +20,8 @@ from workflows.models import WorkUnit
 
 MIX = {"light": 430, "written": 410, "metered": 50, "post": 20, "action": 25, "retried": 25, "poll": 20, "unit": 20}
 FEEDS = {"light": feeds.Light, "metered": feeds.Metered, "transfer": feeds.Transfer, "poison": feeds.Poison}
-SLOT = 0.25
+SLOT = 0.5
+BURST_EVERY = 40
 
 
 def persist(work):
@@ -36,7 +37,7 @@ def persist(work):
 class Orders:
     def __init__(self, random):
         self.random = random
-        self._numbers = itertools.count(1)
+        self._numbers, self._mixes = itertools.count(1), itertools.count()
         Account.objects.bulk_create([Account(pk=1), Account(pk=2)])
         register = ActionInstance.objects.register
         options = {"action": errand, "concurrency": "allow"}
@@ -50,7 +51,8 @@ class Orders:
 
     def place_a_mix(self, count):
         kinds = self.random.choices(list(MIX), list(MIX.values()), k=count + 5)
-        self.place(kinds[5:])
+        burst = next(self._mixes) % BURST_EVERY == 0  # The limit is put to the test only while pulls wait for it.
+        self.place(kinds[5:] + ["metered"] * 3 * feeds.RATE * burst)
         with suppress(Error), transaction.atomic():
             self._ask(kinds[:5])
             transaction.set_rollback(True)
