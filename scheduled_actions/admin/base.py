@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model
+from django.db.models import Model, Q, QuerySet
+from django.db.models.functions import Lower
+from django.db.models.lookups import Contains
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 
@@ -16,6 +18,7 @@ from scheduled_actions.admin.verbs import VerbAdmin
 from scheduled_actions.models import Cluster
 
 LIVE_HEADER = "Paceline-Live"  # Asks for only the part of a page that changes.
+MOST_WORDS = 10
 
 Facts = dict[str, object]
 
@@ -47,6 +50,15 @@ class OperatorAdmin(VerbAdmin):
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedList]:
         return BoundedList
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        """Ignore case on MySQL too, where `icontains` follows our columns' exact collation."""
+        for word in search_term.split()[:MOST_WORDS]:
+            found = Q()
+            for name in self.search_fields:
+                found |= Q(Contains(Lower(name), word.lower())) | Q((f"{name}__contains", word))
+            queryset = queryset.filter(found)
+        return queryset, False
 
     def get_list_display(self, request: HttpRequest) -> Any:
         if not (verbs := self.verbs_for(request)):

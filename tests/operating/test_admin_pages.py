@@ -15,6 +15,8 @@ from tests.site.feeds import Recording
 from tests.site.workflows import Listener
 from workflows.models import WorkUnit
 
+OUR_TABLE = re.compile("scheduled_actions_|pulling_|workflows_")
+
 
 def test_every_list_renders_when_there_is_nothing(admin_client):
     for model_admin in ADMINS:
@@ -40,7 +42,8 @@ def test_a_list_takes_as_many_queries_for_many_rows_as_for_few(scene, admin_clie
             admin_client.get(url(model_admin.model))
             with CaptureQueriesContext(connection) as captured:
                 admin_client.get(url(model_admin.model))
-            counts[model_admin.model] = len(captured)
+            # The clock asks the database for the time now and then, whatever the page.
+            counts[model_admin.model] = sum(bool(OUR_TABLE.search(query["sql"])) for query in captured)
         return counts
 
     few = queries()
@@ -154,3 +157,10 @@ def test_a_units_page_shows_its_timeline_and_what_it_waits_for(scene, admin_clie
     assert "the event ping (alice)" in page
     assert "send/?type=ping&amp;key=alice" in page
     assert "RuntimeError: not yet" in admin_client.get(url(scene.failed)).text
+
+
+def test_a_search_ignores_case_and_takes_wildcards_as_text(admin_client):
+    instance = register("Émile's Nightly report")
+
+    for words, found in [("NIGHTLY Report", [instance]), ("Émile", [instance]), ("%", [])]:
+        assert admin_client.get(url(ActionInstance, q=words)).context["cl"].result_list == found

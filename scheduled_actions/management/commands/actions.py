@@ -5,6 +5,8 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import reset_queries
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Lower
+from django.db.models.lookups import Exact
 
 from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.monitoring.health import Report
@@ -122,7 +124,7 @@ def _unseen(shown: list[str], lines: list[str]) -> list[str]:
 def _named(text: str) -> ActionInstance:
     text = text.strip()
     splits = [Q(group=text[:at], name=text[at + 1 :]) for at, letter in enumerate(text) if letter == "/"]
-    ways = [Q(Q(name=text), *splits, _connector=Q.OR), Q(name__iexact=text)]
+    ways = [Q(Q(name=text), *splits, _connector=Q.OR), Q(Exact(Lower("name"), text.lower()))]
     if text.removeprefix("#").isdecimal():
         ways.insert(1, Q(pk=row_id(text)))
     for way in ways:
