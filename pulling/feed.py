@@ -54,11 +54,11 @@ class Feed:
     idempotent: ClassVar[bool] = False
     handler_timeout: ClassVar[Duration | None] = None  # None: PACELINE["HANDLER_TIMEOUT"].
     aliases: ClassVar[Sequence[str]] = ()
-    path: ClassVar[str]
+    dotted_path: ClassVar[str]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.path = path_of(cls)
+        cls.dotted_path = path_of(cls)
         if cls.provider is not None and not (isinstance(cls.provider, type) and issubclass(cls.provider, Provider)):
             raise ValueError(f"provider must be a Provider subclass, not {cls.provider!r:.60}.")
         if cls.provider and cls.provider.has_credentials() and not cls.provider.base_url:
@@ -70,7 +70,7 @@ class Feed:
         for name in ("timeout", "stale_after", "handler_timeout"):
             if (value := getattr(cls, name)) is not None or name == "timeout":
                 to_seconds(value, name, allow_zero=False)
-        feeds.add(cls.path, cls, vars(cls).get("aliases", ()))
+        feeds.add(cls.dotted_path, cls, vars(cls).get("aliases", ()))
 
     def on_response(self, response: Response) -> Any:
         """Handle a successful response, in a transaction that commits once. It may be `async def`."""
@@ -108,7 +108,9 @@ class Feed:
         """Queue many requests at once. If any is refused, none is queued."""
         from pulling.queueing import enqueue, tickets
 
-        return enqueue(cls.path, tickets(cls, requests), delay=to_seconds(delay, "delay") if delay is not None else 0)
+        return enqueue(
+            cls.dotted_path, tickets(cls, requests), delay=to_seconds(delay, "delay") if delay is not None else 0
+        )
 
     @classmethod
     def schedule(
@@ -144,7 +146,7 @@ class Feed:
 
     @classmethod
     def statistics(cls) -> "Statistics":
-        statistics: Statistics = apps.get_model("pulling.Tally").objects.of(cls.path)
+        statistics: Statistics = apps.get_model("pulling.Tally").objects.of(cls.dotted_path)
         return statistics
 
     @classmethod
@@ -160,7 +162,7 @@ class Feed:
     @classmethod
     def queue_for(cls, absolute_url: str) -> str:
         """Name whom a request's limits and pauses belong to: the provider, or else the origin."""
-        return cls.provider.path if cls.provider else origin_of(absolute_url)
+        return cls.provider.dotted_path if cls.provider else origin_of(absolute_url)
 
 
 feeds: Registry[type[Feed]] = Registry("feed")

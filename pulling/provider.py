@@ -33,11 +33,11 @@ class Provider:
     cert: ClassVar[Path | tuple[Path, Path] | None] = None
     client: ClassVar["str | type[Client]"] = "pulling.clients.RequestsClient"
     aliases: ClassVar[Sequence[str]] = ()
-    path: ClassVar[str] = ""
+    dotted_path: ClassVar[str] = ""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.path = path_of(cls)
+        cls.dotted_path = path_of(cls)
         if cls.base_url:
             cls.base_url = clean_url(cls.base_url, "base_url", relative=False)
             if "?" in cls.base_url:
@@ -46,7 +46,7 @@ class Provider:
         cls.connection_options()
         if cls.max_in_flight is not None:
             check_integer(cls.max_in_flight, "max_in_flight", least=1)
-        providers.add(cls.path, cls, vars(cls).get("aliases", ()))
+        providers.add(cls.dotted_path, cls, vars(cls).get("aliases", ()))
 
     def credentials(self) -> Credentials | None:
         """Return what to add to requests for `base_url`'s origin. Each worker keeps them until their ttl or a 401."""
@@ -64,7 +64,7 @@ class Provider:
     @classmethod
     def state(cls) -> "ProviderState":
         """Return the row that holds this provider's pause and bookings."""
-        state: ProviderState = apps.get_model("pulling.ProviderState").objects.named(cls.path)
+        state: ProviderState = apps.get_model("pulling.ProviderState").objects.named(cls.dotted_path)
         return state
 
     @classmethod

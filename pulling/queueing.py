@@ -31,7 +31,7 @@ def _ticket(feed: type[Feed], request: Request) -> Ticket:
     url = feed.absolute(request.url)
     key = None
     if request.dedupe_key is not None:
-        key = digest(f"{feed.path}\0\0{request.dedupe_key}".encode())
+        key = digest(f"{feed.dotted_path}\0\0{request.dedupe_key}".encode())
     elif feed.deduplicate or (feed.deduplicate is None and request.method in MERGED_BY_DEFAULT):
         key = identity(feed, request, url)
     return {
@@ -44,7 +44,7 @@ def _ticket(feed: type[Feed], request: Request) -> Ticket:
 
 
 def identity(feed: type[Feed], request: Request, url: str) -> int:
-    return digest(f"{feed.path}\0{request.identity(url)}".encode())
+    return digest(f"{feed.dotted_path}\0{request.identity(url)}".encode())
 
 
 def job_values(ticket: Ticket, due_at: float) -> bulk.Values:

@@ -27,14 +27,14 @@ class Action:
     """Subclass this in an app's `actions.py`. A new object is made for each try."""
 
     aliases: ClassVar[Sequence[str]] = ()  # Dotted paths that this class once had.
-    path: ClassVar[str]
+    dotted_path: ClassVar[str]
     retry_when: ClassVar[Callable[[Any], bool] | None] = None  # A declared retry rule's lambda, which no row can hold.
 
     def __init_subclass__(cls, *, path: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.path = path or path_of(cls)
+        cls.dotted_path = path or path_of(cls)
         if cls.execute is not Action.execute:
-            actions.add(cls.path, cls, vars(cls).get("aliases", ()))
+            actions.add(cls.dotted_path, cls, vars(cls).get("aliases", ()))
 
     def execute(self, context: "ExecutionContext") -> Any:
         """Do the work, and return a result to keep. It may be `async def`."""

@@ -72,7 +72,7 @@ def _path(code: Any, registry: Registry[Any], wanted: str) -> str:
     if code is None:
         raise ValueError(f"{registry.kind} is required.")
     found = registry.find(code.strip()) if isinstance(code, str) else code
-    path = vars(found).get("path", path_of(found)) if isinstance(found, type) else ""
+    path = vars(found).get("dotted_path", path_of(found)) if isinstance(found, type) else ""
     if not registry.find(path):
         raise ValueError(f"{registry.kind} {code!r:.200} is not registered: it must be {wanted}, in an actions.py.")
     return str(path)

@@ -47,7 +47,7 @@ def trips(django_assert_num_queries, monkeypatch):
 
 
 def pull_a_batch(feed):
-    shift, gate = BareShift("pulls"), Gate(feed.provider.path)
+    shift, gate = BareShift("pulls"), Gate(feed.provider.dotted_path)
     flights = Boarding(shift).board(shift.claim_by(lambda who: gate.admit(who, 1000, lookahead=0.1)).jobs)
     handling = Handling(shift)
     for flight in flights:

@@ -61,7 +61,7 @@ class ProviderAdmin(OperatorAdmin):
         ended: Counter[str] = Counter()
         for path, count in lately.values_list("feed").annotate(Count("pk")):
             if (feed := feeds.find(path)) and feed.provider:
-                ended[feed.provider.path] += count
+                ended[feed.provider.dotted_path] += count
         for row in rows:
             row.usage, row.pace = Usage(row), ended[row.name] / LATELY
             row.waiting, row.in_flight = (counts.get((row.name, state), 0) for state in (State.READY, State.RUNNING))
@@ -93,7 +93,7 @@ class ProviderAdmin(OperatorAdmin):
         }
 
     def sections(self, request: HttpRequest, row: ProviderState) -> Facts:
-        own = [path for path, feed in feeds.choices.items() if feed.provider and feed.provider.path == row.name]
+        own = [path for path, feed in feeds.choices.items() if feed.provider and feed.provider.dotted_path == row.name]
         return {
             "Cause of the last pause": widgets.text_block(row.pause_reason),
             "Feeds": widgets.lines(widgets.link(self.url(Pull, feed=path), path) for path in own),

@@ -48,9 +48,9 @@ class ScheduledPullingCache(PrimaryQuerySet["ScheduledPull"]):
         priority = None if priority is None else check_integer(priority, "priority")
         pace = _pace(every, trigger, times)
         with atomic():
-            named = self.locked().filter(feed__in=feeds.names(feed.path), key=key).first()
-            new = {"anchor": clock.now(), "seed": f"{feed.path}/{key}"}
-            row = named or self.locked().get_or_create(feed=feed.path, key=key, defaults=new)[0]
+            named = self.locked().filter(feed__in=feeds.names(feed.dotted_path), key=key).first()
+            new = {"anchor": clock.now(), "seed": f"{feed.dotted_path}/{key}"}
+            row = named or self.locked().get_or_create(feed=feed.dotted_path, key=key, defaults=new)[0]
             if row.next_at and not replace:
                 return row
             if row.spec and (row.tickets, row.delay) != (stored, wait):
@@ -60,7 +60,7 @@ class ScheduledPullingCache(PrimaryQuerySet["ScheduledPull"]):
             if not row.spec or pace:
                 row.follow(pace or OnceTrigger(clock.at(clock.time() + wait)), delay=wait, silent=not row.enabled)
             row.feed, row.tickets, row.delay, row.priority, row.context = (
-                feed.path,
+                feed.dotted_path,
                 stored,
                 wait,
                 priority,

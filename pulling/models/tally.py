@@ -42,7 +42,9 @@ class TallyQuerySet(PrimaryQuerySet["Tally"]):
         totals: defaultdict[str, Statistics] = defaultdict(Statistics)
         for row in self.values("feed").annotate(**sums):
             feed = feeds.find(row["feed"])
-            totals[feed.path if feed else row["feed"]].add({name.lstrip("_"): value for name, value in row.items()})
+            totals[feed.dotted_path if feed else row["feed"]].add(
+                {name.lstrip("_"): value for name, value in row.items()}
+            )
         return totals
 
     def of(self, feed: str) -> Statistics:

@@ -44,7 +44,7 @@ class FeedReport(NamedTuple):
 
     @property
     def queue(self) -> str | None:
-        return self.feed.provider.path if self.feed and self.feed.provider else None
+        return self.feed.provider.dotted_path if self.feed and self.feed.provider else None
 
 
 def feed_reports() -> list[FeedReport]:

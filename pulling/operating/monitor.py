@@ -92,7 +92,7 @@ class PullingMonitor(Monitor):
         if load.lane != LANE:
             return None
         provider = providers.find(load.queue)
-        usage = self.usages.get(provider.path if provider else load.queue)
+        usage = self.usages.get(provider.dotted_path if provider else load.queue)
         if usage and (cause := usage.closure() or (self.report.live and self._restraint(usage, load))):
             waited = words.since(load.oldest or self.report.now)
             title = (

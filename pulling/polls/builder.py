@@ -101,7 +101,7 @@ def _stored(name: str, code: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     if name == "source" and isinstance(code, Request):
         if code.feed is None or keywords:
             raise ValueError("To poll a request, make it with YourFeed.request(...), and give Poll no keywords.")
-        return {"feed": code.feed.path, "request": code.stored()}
+        return {"feed": code.feed.dotted_path, "request": code.stored()}
     field = "The poll's function" if name == "source" else name
     stored = {"function": function_path(code, field), "keywords": check_json(keywords, f"{field}'s keywords")}
     check_arguments(code, field, *([] if name == "source" else ["result"]), **keywords)

@@ -60,7 +60,7 @@ class Round:
         def ask() -> None:
             with transaction():
                 if self._wait_until(max(patience, clock.time() + LEAST_PATIENCE), stage=Stage.REQUESTED):
-                    enqueue(feed.path, [ticket], ref=f"{POLL_REF}{self.state.pk}", context=self.job.context)
+                    enqueue(feed.dotted_path, [ticket], ref=f"{POLL_REF}{self.state.pk}", context=self.job.context)
 
         self.shift.persist(ask)
 

@@ -41,7 +41,7 @@ class Boarding:
         for code, group in missing.items():
             self.shift.lacks(group, CodeMissing(f"No feed is named {code}."))
         boarded = [flight for flight in flights.values() if flight.error or self._in_its_queue(flight)]
-        if new := {flight.feed.path for flight in boarded if flight.feed.stale_after} - self._watched:
+        if new := {flight.feed.dotted_path for flight in boarded if flight.feed.stale_after} - self._watched:
             self.shift.persist(lambda: freshness.watch(new))
             self._watched |= new
         self._add_conditions([flight for flight in boarded if flight.feed.conditional and not flight.for_poll])

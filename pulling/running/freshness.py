@@ -19,7 +19,7 @@ WITHOUT_THE_CODE = timedelta(seconds=5)
 
 def watch(paths: Iterable[str]) -> None:
     """Start watching those of these feeds that have a `stale_after`."""
-    if watched := {feed.path for path in paths if (feed := feeds.find(path)) and feed.stale_after}:
+    if watched := {feed.dotted_path for path in paths if (feed := feeds.find(path)) and feed.stale_after}:
         now = clock.now()
         new = watched - set(FeedState.objects.filter(feed__in=watched).values_list("feed", flat=True))
         states = [FeedState(feed=path, watched_since=now, check_at=now) for path in sorted(new)]
@@ -41,11 +41,13 @@ def _check(states: list[FeedState]) -> None:
     now = clock.now()
     for state in states:
         feed = feeds.find(state.feed)
-        if feed and (not feed.stale_after or feed.path != state.feed):
+        if feed and (not feed.stale_after or feed.dotted_path != state.feed):
             bulk.delete(FeedState.objects.filter(pk=state.pk))
             continue
         if feed and feed.stale_after:
-            fresh_at = max(Tally.objects.of(feed.path).last_success_at or state.watched_since, state.watched_since)
+            fresh_at = max(
+                Tally.objects.of(feed.dotted_path).last_success_at or state.watched_since, state.watched_since
+            )
             state.check_at = fresh_at + timedelta(seconds=to_seconds(feed.stale_after, "stale_after"))
             if state.check_at <= now:
                 state.stale_since, state.check_at = now, None

@@ -33,7 +33,7 @@ class Handling:
         self._errors: tuple[type[BaseException], ...] = USER_ERRORS if shift.offline else (BaseException,)
 
     def handle(self, flight: Flight) -> None:
-        with job_context(flight.job.context, feed=flight.feed.path):
+        with job_context(flight.job.context, feed=flight.feed.dotted_path):
             try:
                 if error := flight.error or flight.fetch.error or self._take_response(flight):
                     self.envelope.close()
@@ -115,7 +115,9 @@ class Handling:
         except self._errors as second:
             flight.settled = False
             text = "on_error of %s failed: %s"
-            log.event("hook.failed", text, flight.feed.path, flight.redact(describe(second)), level=logging.ERROR)
+            log.event(
+                "hook.failed", text, flight.feed.dotted_path, flight.redact(describe(second)), level=logging.ERROR
+            )
             self.shift.report(second)
 
 

@@ -44,11 +44,15 @@ class Keyring:
             self.error, self._good_until = None, self.bound.good_until
         except USER_ERRORS as cause:
             log.event(
-                "credentials.failed", "%s has no credentials", self.provider.path, level=logging.ERROR, exc_info=cause
+                "credentials.failed",
+                "%s has no credentials",
+                self.provider.dotted_path,
+                level=logging.ERROR,
+                exc_info=cause,
             )
             self.fail(cause)
 
     def fail(self, cause: BaseException) -> None:
-        self.error = LoginFailed(f"{self.provider.path}.credentials() failed with {type(cause).__name__}")
+        self.error = LoginFailed(f"{self.provider.dotted_path}.credentials() failed with {type(cause).__name__}")
         self.error.__cause__ = cause
         self._good_until = time.monotonic() + AFTER_A_FAILURE

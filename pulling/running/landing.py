@@ -25,7 +25,7 @@ def land(shift: Shift, flights: Sequence[Flight]) -> None:
         shift.persist(partial(_pause, flight))
     shift.persist(partial(settle, flights))
     succeeded = [flight for flight in flights if flight.outcome is Outcome.SUCCEEDED]
-    if watched := {flight.feed.path for flight in succeeded if flight.feed.stale_after}:
+    if watched := {flight.feed.dotted_path for flight in succeeded if flight.feed.stale_after}:
         shift.persist(partial(freshness.refresh, watched))
     failed = sum(flight.outcome is Outcome.FAILED for flight in flights)
     shift.count(succeeded=len(succeeded), failed=failed, waited=sum(f.sent_at - f.job.due_at for f in succeeded))

@@ -55,7 +55,7 @@ def _log_twins(flight: Flight) -> None:
     """Tell whoever searches for a twin's request id which pull it rode on."""
     for twin in flight.jobs[1 : 1 + LINES]:
         if twin.context and twin.context != flight.job.context:
-            with job_context(twin.context, feed=flight.feed.path):
+            with job_context(twin.context, feed=flight.feed.dotted_path):
                 log.event("pull.merged", "%s rode on a twin's request", flight.request.shown_url, pull=flight.job.id)
 
 

@@ -40,14 +40,14 @@ def settle(flights: Sequence[Flight]) -> None:
         counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         with transaction():
             for flight in filter(_put_back, again):
-                counts[flight.feed.path]["retries" if flight.outcome is Outcome.RETRY else "throttled"] += 1
+                counts[flight.feed.dotted_path]["retries" if flight.outcome is Outcome.RETRY else "throttled"] += 1
             _tally(counts, clock.now()).run()
 
 
 def end(flights: Sequence[Flight], *, chain: bool = False) -> None:
     """Record flights that succeeded or failed for good, or raise `ClaimLost` if any is no longer ours."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    history, now = [_history(flight, counts[flight.feed.path]) for flight in flights], clock.now()
+    history, now = [_history(flight, counts[flight.feed.dotted_path]) for flight in flights], clock.now()
     records = [bulk.Insertion(Pull, history, {"ended_at": now}), _tally(counts, now)]
     jobs = [job for flight in flights for job in flight.jobs]
     if special := [flight for flight in flights if flight.keeps_response]:
@@ -101,7 +101,7 @@ def _history(flight: Flight, counts: Counter[str]) -> bulk.Values:
         "duplicates": duplicates,
         "http_status": flight.http_status,
         "status": status,
-        "feed": flight.feed.path,
+        "feed": flight.feed.dotted_path,
         "method": request.method,
         "url": request.shown_url,
         "error": flight.error_text(),

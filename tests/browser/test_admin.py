@@ -14,7 +14,7 @@ def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, s
 
     page.goto(url(ActionInstance, "add"))
     page.get_by_label("Name:").fill("report")
-    page.get_by_label("Action:").select_option(Note.path)
+    page.get_by_label("Action:").select_option(Note.dotted_path)
     page.get_by_label("Parameters:").fill('{"hold": "report"}')
     page.get_by_label("Trigger:").select_option("cron")
     expect(page.get_by_label("Every:")).to_be_hidden()

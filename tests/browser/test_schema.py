@@ -18,7 +18,7 @@ def test_generated_requests_meet_no_server_error_and_get_what_the_schema_says(li
     for number in range(20):
         scene.register(f"target {number}").execute(delay=3600)
     # Left to chance, no request would name a registered action, and none would get past that check.
-    (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"body.action" = "{Note.path}"\n')
+    (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"body.action" = "{Note.dotted_path}"\n')
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{live_server.url}/api/schema"),
         *("--url", f"{live_server.url}/api", "--checks", CHECKS, "--phases", "coverage,fuzzing"),

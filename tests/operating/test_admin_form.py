@@ -14,7 +14,7 @@ from tests.operating.scene import SECRET, register
 from tests.site.actions import Heard, Note
 from tests.site.feeds import is_ready
 
-NEW = {"name": "report", "action": Note.path, "concurrency": "reject"}
+NEW = {"name": "report", "action": Note.dotted_path, "concurrency": "reject"}
 
 
 class Latecomer(Action):
@@ -57,7 +57,7 @@ def test_a_bad_value_gets_a_message_on_its_field(admin_client):
         ("name", {"name": "taken"}),
         ("name", {"name": "n" * 201}),
         ("action", {"action": "os.system"}),
-        ("action", {"action": Latecomer.path}),
+        ("action", {"action": Latecomer.dotted_path}),
         ("listeners", {"listeners": ["os.system"]}),
         *(
             ("parameters", {"parameters": text})
@@ -132,7 +132,7 @@ def test_the_preview_gives_words_and_five_firings_on_the_present_phase(admin_cli
 
 def test_deleting_an_instance_does_not_read_its_history(admin_client):
     instance = register()
-    row = {"instance_id": instance.pk, "action": Note.path, "status": "completed"}
+    row = {"instance_id": instance.pk, "action": Note.dotted_path, "status": "completed"}
     bulk.insert(Execution, [row] * 30, scheduled_for=now(), aged_from=now())
 
     with CaptureQueriesContext(connection) as captured:

@@ -129,7 +129,7 @@ def test_what_cannot_be_undone_is_asked_about_and_a_bad_pace_is_named(admin_clie
 def test_a_provider_can_be_disabled_before_its_first_pull(admin_client):
     admin_client.get(url(ProviderState))
 
-    assert ProviderState.objects.filter(name=Recording.provider.path).exists()
+    assert ProviderState.objects.filter(name=Recording.provider.dotted_path).exists()
 
 
 def test_an_event_sent_from_the_admin_wakes_its_unit(scene, admin_client):

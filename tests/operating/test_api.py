@@ -13,7 +13,7 @@ from tests.site.actions import Note
 from tests.site.feeds import is_ready
 
 ROOT = "/api/scheduledActions"
-NEW = {"name": "new", "action": Note.path}
+NEW = {"name": "new", "action": Note.dotted_path}
 
 
 def send(client, method, path="", body=None):

@@ -94,7 +94,7 @@ def test_pulls_and_polls_are_managed(scene):
 
     schedule = ScheduledPull.objects.get(pk=scene.schedule.pk)
     assert (schedule.every, schedule.priority) == (5, -100)
-    assert sorted(pull.feed for pull in QueuedPull.objects.all()) == [Other.path, Recording.path]
+    assert sorted(pull.feed for pull in QueuedPull.objects.all()) == [Other.dotted_path, Recording.dotted_path]
     assert PollState.objects.get(pk=scene.poll.pk).status == "cancelled"
 
 

@@ -76,11 +76,11 @@ def test_a_queue_that_nobody_serves_is_named_at_once_and_is_critical_later(clust
 
 def test_work_whose_code_no_cluster_has_is_reported_once_and_by_name(cluster):
     register(concurrency="allow").execute()
-    MissingCode.objects.create(cluster=cluster.pk, code=Note.path)
+    MissingCode.objects.create(cluster=cluster.pk, code=Note.dotted_path)
     make_late()
 
     assert found() == [("missing_code", True)]
-    assert Note.path in cause("missing_code")
+    assert Note.dotted_path in cause("missing_code")
 
 
 def test_skips_are_critical_and_failures_a_warning_until_the_instance_is_disabled(cluster):
@@ -134,12 +134,12 @@ def test_a_provider_with_all_its_seats_taken_is_no_failure_either(cluster):
 
 
 def test_a_feed_is_stale_by_the_clock_even_if_no_dispatcher_has_marked_it(cluster):
-    FeedState.objects.create(feed=Watched.path, watched_since=now() - LONG)
+    FeedState.objects.create(feed=Watched.dotted_path, watched_since=now() - LONG)
     assert found() == [("stale_feed", False)]
     Watched.provider.disable()
     assert "disabled" in cause("stale_feed")
     Watched.provider.enable()
-    Tally.objects.create(feed=Watched.path, succeeded=1, last_success_at=now())
+    Tally.objects.create(feed=Watched.dotted_path, succeeded=1, last_success_at=now())
     assert found() == []
 
 
@@ -199,8 +199,8 @@ def test_metrics_describe_all_the_apps_and_clusters(scene, admin_client):
     families = text_string_to_metric_families(text)
     values = {(each.name, *sorted(each.labels.values())): each.value for family in families for each in family.samples}
     assert values[("paceline_clusters_alive",)] == 2
-    assert values["paceline_pulls_total", "failed", Recording.path] == 1
-    assert values["paceline_provider_paused", Metered.provider.path] == 1
+    assert values["paceline_pulls_total", "failed", Recording.dotted_path] == 1
+    assert values["paceline_provider_paused", Metered.provider.dotted_path] == 1
     assert values["paceline_units", "failed", scene.failed.name] == 1
     assert values["paceline_problems", "failing", "warning"] == 1
     assert SECRET not in text

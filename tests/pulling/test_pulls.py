@@ -328,7 +328,7 @@ def test_a_pull_follows_its_feed_to_a_new_provider_and_to_a_new_name(monkeypatch
     monkeypatch.setattr(Recording, "provider", Other.provider)
     Other.provider.disable()
     drain()
-    assert QueuedPull.objects.get().queue == Other.provider.path
+    assert QueuedPull.objects.get().queue == Other.provider.dotted_path
 
     Job.objects.update(code="gone.Feed")
     Other.provider.enable()
@@ -454,7 +454,7 @@ def test_a_throttle_raised_by_the_handler_pauses_but_does_not_resend_an_accepted
 
 def test_expired_pulls_use_no_quota():
     Metered.pull_many([Request(path, expires=now() - timedelta(seconds=1)) for path in "abc"] + ["/d"])
-    gate = Gate(Metered.provider.path)
+    gate = Gate(Metered.provider.dotted_path)
     assert len(gate.admit(Claimant("pulls", 1, 1, 1), 10, lookahead=0.1).slots) == 1
 
 
@@ -472,9 +472,9 @@ def test_a_provider_that_was_renamed_while_disabled_can_be_enabled(monkeypatch):
     monkeypatch.setattr(Recording, "provider", old)
     Recording.pull("/a")
     old.disable()
-    del providers.defined[old.path]
+    del providers.defined[old.dotted_path]
     monkeypatch.setattr(
-        Recording, "provider", type("New", (Provider,), {"base_url": old.base_url, "aliases": [old.path]})
+        Recording, "provider", type("New", (Provider,), {"base_url": old.base_url, "aliases": [old.dotted_path]})
     )
     drain()
     Recording.provider.enable()
@@ -494,3 +494,7 @@ def test_the_system_check_finds_options_that_would_be_ignored(monkeypatch):
     assert check_code() == []
     monkeypatch.setattr(providers, "choices", {"": type("Slip", (Provider,), {"rate_limit": "1/s"})})
     assert [message.hint for message in check_code()] == ["Did you mean rate?"]
+
+
+def test_a_feed_may_have_a_path_of_its_own():
+    assert type("Matches", (Recording,), {"path": "/matches"}).path == "/matches"

@@ -29,7 +29,7 @@ def test_sequences_and_counters_go_past_32_bits(start_cluster, server):
         ours = model._meta.app_label in ("scheduled_actions", "pulling", "workflows")
         for statement in RESTART[connection.vendor] if ours and model._meta.auto_field else ():
             connection.cursor().execute(statement.format(table=model._meta.db_table, start=NEARLY_32_BITS))
-    Tally.objects.create(feed=feeds.Light.path, succeeded=NEARLY_32_BITS)
+    Tally.objects.create(feed=feeds.Light.dotted_path, succeeded=NEARLY_32_BITS)
     poll = Poll(feeds.look, name="old", ready_at=3).until_true(feeds.is_ready).static_delay(0.01).execute()
     PollState.objects.update(iteration=NEARLY_32_BITS)
 

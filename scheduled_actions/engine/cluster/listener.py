@@ -37,7 +37,8 @@ class Listener:
     def _relay(self, raw: Any) -> None:
         poll = select.poll()
         poll.register(raw.fileno(), select.POLLIN)
-        follow_up_at, roused = 0.0, set()
+        roused: set[str] = set()
+        follow_up_at = 0.0
         while True:
             if poll.poll(max(follow_up_at - time.monotonic(), 0) * 1000 if roused else None):
                 for lane in _notified(raw):
