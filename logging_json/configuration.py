@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import IO, Any, Literal
 
 from . import fields as placing
+from . import masking
 from .formatters import ConsoleFormatter, JsonFormatter
 from .handler import LineHandler
 from .logger import Logger, add_setter
@@ -33,12 +34,13 @@ def config(
     environment: str | None = None,
     version: str | None = None,
     fields: Iterable[str] = (),
+    secret_names: Iterable[str] = (),
     max_value_bytes: int = 32_000,
     max_line_bytes: int = 256_000,
 ) -> dict[str, Any]:
     """Return a value for Django's `LOGGING`: an ordinary `dictConfig` dictionary, which a site may add to.
 
-    Only `fields` takes effect at once, so that modules which the settings import can use their setters.
+    Only `fields` and `secret_names` take effect at once, so that modules which the settings import can rely on them.
     """
     form = str(format).strip().lower()
     if form not in ("json", "console"):
@@ -58,6 +60,8 @@ def config(
     for name, value in (levels or {}).items():
         loggers.setdefault(name, {})["level"] = _level(f"levels[{name!r}]", value)
     _declare([fields] if isinstance(fields, str) else list(fields))
+    masking.add_secret_names([secret_names] if isinstance(secret_names, str) else secret_names)
+    placing.declare([])  # It forgets which names were not secret.
     return {
         "version": 1,
         "disable_existing_loggers": False,

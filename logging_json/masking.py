@@ -3,12 +3,12 @@
 import json
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 from .forks import after_fork
-from .secret_names import is_secret
+from .secret_names import add_names, is_secret
 
 __all__ = ["MASK", "mask", "mask_data", "mask_url", "remember_secret"]
 
@@ -104,6 +104,14 @@ def remember_secret(value: str | bytes | None) -> None:
         _spellings = tuple(sorted(set().union(*_remembered.values()), key=len, reverse=True))
         shortest = len(_spellings[-1])
         harmless = set()  # Not cleared: a thread that is still masking may add to the old one.
+        generation += 1
+
+
+def add_secret_names(names: Iterable[str]) -> None:
+    global generation, harmless
+    add_names(names)
+    with _remembering:
+        harmless = set()
         generation += 1
 
 
