@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import TypeAlias
 
-Duration: TypeAlias = timedelta | float
+Duration: TypeAlias = timedelta | float | str
 
 LONGEST = 36_525 * 86_400  # 100 years
 _LONGEST_TEXT = 100
@@ -48,13 +48,14 @@ def _read(value: object, field: str) -> float:
     except (ValueError, OverflowError):
         if short := _SHORT.fullmatch(str(value).strip().lower()):
             return float(short[1]) * _SHORT_UNITS[short[2]]
-        return _read_iso(str(value).strip().upper(), field)
+        return _read_iso(str(value), field)
 
 
-def _read_iso(text: str, field: str) -> float:
+def _read_iso(given: str, field: str) -> float:
     import isodate
 
-    refusal = f"{field}: {reprlib.repr(text)} is neither seconds nor an ISO 8601 duration such as PT10M"
+    text = given.strip().upper()
+    refusal = f'{field}: {reprlib.repr(given)} is neither seconds nor a duration such as "15m", "1d" or "PT10M"'
     # isodate reads "PT" as zero, and "P1DT" as a day.
     if len(text) > _LONGEST_TEXT or text.endswith("T"):
         raise ValueError(refusal)

@@ -75,6 +75,8 @@ class Retry:
         return self.wait_after(failures) if wanted else None
 
     def to_json(self) -> dict[str, Any]:
+        if isinstance(self.when, tuple):
+            raise ValueError("retry's when is stored by name here, so give one class, not a tuple, or else a function.")
         return vars(self) | {"when": self.when and function_path(self.when, "retry's when")}
 
     @classmethod

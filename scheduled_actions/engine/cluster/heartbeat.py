@@ -87,10 +87,12 @@ class Heartbeat:
                 if died_here:
                     processes.kill_offspring(processes.mark_of(pk))
                 with transaction():
-                    if others.filter(pk=pk, beat_at=beat_at).locked(skip=True).values_list("pk"):
+                    if dead := others.filter(pk=pk, beat_at=beat_at).locked(skip=True).first():
                         sql.end_sessions(pk)
                         bulk.delete(others.filter(pk=pk))
-                        log.event("cluster.lost", "Cluster %s has stopped beating", pk, level=logging.ERROR)
+                        log.event(
+                            "cluster.lost", "Cluster %s (%s) has stopped beating", str(dead), pk, level=logging.ERROR
+                        )
                         del seen[pk]
         if seen.keys() != self._seen.keys():
             self._members_changed()
