@@ -10,10 +10,10 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         from scheduled_actions.engine import lanes, queue, timers
-        from workflows import history  # noqa: F401
+        from workflows import history, state  # noqa: F401
         from workflows.running import deadlines, mail
         from workflows.running.lane import WorkflowLane
-        from workflows.work import works
+        from workflows.work import Work, works
 
         lanes.register(WorkflowLane())
         for timer in deadlines.timers:
@@ -23,3 +23,6 @@ class WorkflowsConfig(AppConfig):
 
         autodiscover_modules("workflows")
         works.close_choices()
+        for cls in works.choices.values():
+            if cls.start is not Work.start:
+                state.check_class(cls)

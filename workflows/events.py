@@ -1,9 +1,12 @@
 """What a step is told, and how types and keys are compared."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 from typing import Any
+
+from django.db.models import Model
 
 from scheduled_actions.engine import clock
 from scheduled_actions.engine.storable import check_name, digest
@@ -58,8 +61,11 @@ def type_name(value: str | Enum) -> str:
 def key_name(value: object) -> str | None:
     if value is None:
         return None
+    cls: Any = type(value)
+    if isinstance(value, Model) or callable(value) or (cls.__str__, cls.__repr__) == (object.__str__, object.__repr__):
+        raise ValueError(f"key cannot be a {cls.__name__}, whose text does not identify it. For a row, use its pk.")
     text = _name_of(value) if isinstance(value, Enum) and not isinstance(value, int) else str(value)
-    check_name(text.replace(" ", "_") or "_", "key")  # A blank key is a key like any other.
+    check_name(re.sub(r"\s", "_", text) or "_", "key")  # A blank key is a key like any other.
     return text
 
 

@@ -4,19 +4,24 @@ import inspect
 import json
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import MAXYEAR, datetime
 from enum import Enum
+from functools import cache
 from typing import Any, Self
 
 from scheduled_actions.durations import Duration, to_seconds
 from scheduled_actions.engine.awaitable import Awaitable
-from scheduled_actions.engine.code import function_path
+from scheduled_actions.engine.code import check_arguments, function_path
+from scheduled_actions.engine.errors import WorkerLost
 from scheduled_actions.engine.retry import Retry
 from scheduled_actions.engine.storable import check_json, check_name
+from scheduled_actions.options import DEFAULT
 from workflows.events import ENDED, TIMEOUT, Stored, key_name, type_name
 
 StepMethod = Callable[..., Any]
 MOST_BRANCHES = 1000
+IF_LOST = Retry(times=3, when=WorkerLost).to_json()  # A unit outlives a crash during its call.
 
 
 class Pause:
@@ -41,6 +46,8 @@ class Pause:
                 raise ValueError("on_failure is for an execution, a poll or a unit: an event cannot fail.")
             return self._add({"type": type_name(what), "key": key_name(key)}, then)
         row: Any = what
+        if not isinstance(what, Awaitable) and hasattr(what, "execute"):
+            raise ValueError(f"This {type(what).__name__} has not been started: wait for what its .execute() returns.")
         if not isinstance(what, Awaitable) or row.pk is None:
             raise ValueError(
                 f"type must be a string, an enum member, an Execution, a PollState or a WorkUnit, not {what!r:.60}."
@@ -76,11 +83,12 @@ class Pause:
             "path": function_path(function, "function"),
             # As text, or the branches' own nesting would count towards the databases' limit.
             "keywords": json.dumps(check_json(keywords, "keywords"), ensure_ascii=False),
-            "retry": retry and retry.to_json(),
+            "retry": retry.to_json() if retry else IF_LOST,
             "timeout": None if timeout is None else to_seconds(timeout, "timeout", allow_zero=False),
             "queue_name": check_name(queue, "queue"),
             "key": uuid.uuid4().hex,
         }
+        _check_call(function, keywords, retry=retry is not None, timeout=timeout is not None, queue=queue != DEFAULT)
         return self._add({"type": ENDED, "key": None, "call": call}, *steps)
 
     def _add(self, branch: Stored, then: StepMethod, on_failure: StepMethod | None = None) -> Self:
@@ -101,8 +109,35 @@ class Pause:
         if getattr(cls, name, None) is not function:  # A decorator has hidden its name.
             name = next((name for name in dir(cls) if getattr(cls, name, None) is function), "")
         if not (function and name and inspect.isfunction(getattr(cls, name))) or inspect.iscoroutinefunction(function):
-            raise ValueError(f"{field} must be a plain method of {cls.__name__}, such as self.done, not {step!r:.60}.")
+            hint = "" if callable(step) else " Has a field the same name as the step?"
+            raise ValueError(
+                f"{field} must be a plain method of {cls.__name__}, such as self.done, not {step!r:.60}.{hint}"
+            )
+        if not _can_be_a_step(function):
+            raise ValueError(
+                f"{field}: {cls.__name__}.{name} may need only self and the event. Keep the rest in fields."
+            )
         return check_name(name, field)
+
+
+@cache
+def _can_be_a_step(function: StepMethod) -> bool:
+    for arguments in (["self"], ["self", "event"]):
+        with suppress(TypeError):
+            inspect.signature(function).bind(*arguments)
+            return True
+    return False
+
+
+def _check_call(function: Callable[..., Any], keywords: dict[str, Any], **given: bool) -> None:
+    parameters = inspect.signature(function).parameters
+    for option in given:
+        if given[option] and option in parameters:
+            raise ValueError(
+                f"{option} is an option of call(), so the function's own would not get it. Rename that one."
+            )
+    key = {"idempotency_key": ""} if "idempotency_key" in parameters else {}
+    check_arguments(function, "keywords", **key | keywords)
 
 
 def awaiting(row: Any) -> Stored:

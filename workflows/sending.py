@@ -1,5 +1,6 @@
 """Sends events. Inside a caller's transaction this only appends: a worker matches them after the commit."""
 
+import inspect
 from collections.abc import Callable
 from enum import Enum
 from typing import Any
@@ -29,10 +30,18 @@ def trigger(
 
 def inform(type: str | Enum, data: Any = None, *, key: object = None, id: object = None) -> None:
     """Wake every unit that is waiting for this type and key now. If none is, the event is dropped."""
-    from workflows.running import mail, reading
+    from workflows.running import mail, matching, reading
 
     letter = _letter(type, data, key, id)
-    mail.post(letter | {"only": reading.waiting_now(letter["channel"])})
+    waits, size = sorted(reading.waiting_now(letter["channel"]).items()), matching.UNITS_AT_ONCE
+    pages = [
+        {
+            "only": {str(unit): turn for unit, turn in waits[first : first + size]},
+            "after": first and waits[first - 1][0],
+        }
+        for first in range(0, len(waits) or 1, size)
+    ]
+    mail.post(*(letter | page for page in pages))
 
 
 def connect(
@@ -60,6 +69,9 @@ def connect(
     for field, function in {"id": id, "when": when}.items():
         if not (function is None or callable(function)):
             raise ValueError(f"{field} must be a function of the signal's keywords.")
+    for field, function in {"key": key, "data": data, "id": id, "when": when}.items():
+        if callable(function):
+            _check_receiver(function, field)
     options = {} if expires is None else {"expires": to_seconds(expires, "expires")}
     send: Callable[..., None] = trigger if queue else inform
 
@@ -73,6 +85,13 @@ def connect(
 
     signal.connect(receive, sender=sender, weak=False)
     return disconnect
+
+
+def _check_receiver(function: Callable[..., Any], field: str) -> None:
+    try:
+        inspect.signature(function).bind_partial(signal=None, sender=None)
+    except TypeError:
+        raise ValueError(f"{field} is called with all of the signal's keywords: add **_ to its parameters.") from None
 
 
 def _letter(type: str | Enum, data: Any, key: object, id: object) -> Stored:

@@ -74,7 +74,7 @@ waiters = Statement(
 lock_paused = Statement(
     "lock_paused",
     f"""
-    SELECT {UNIT_COLUMNS}, EXISTS (
+    SELECT {UNIT_COLUMNS.replace("state::text", "CASE WHEN %(with_state)s::bool THEN state::text END")}, EXISTS (
         SELECT FROM {WAIT} wait, LATERAL (SELECT FROM {EVENT} WHERE channel = wait.channel LIMIT 1) queued
         WHERE wait.unit_id = unit.id OFFSET 0
     )
@@ -113,7 +113,8 @@ def writes(
             f" WHERE t.id = ANY(%(k{n})s::bigint[]) AND t.id = r.id AND t.turn = r.was RETURNING t.id, t.watched)"
         )
         results.append(f"SELECT CASE WHEN watched THEN 'watched' ELSE 'updated' END, id FROM u{n}")
-    return Statement("writes", f"WITH {', '.join(parts)} {' UNION ALL '.join(results)}", by_index=True)
+    # One that finishes no job may be in a caller's transaction, whose planner is not ours to pin.
+    return Statement("writes", f"WITH {', '.join(parts)} {' UNION ALL '.join(results)}", by_index=finishes)
 
 
 def _records(name: str, columns: Columns) -> str:

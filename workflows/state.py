@@ -1,6 +1,7 @@
 """A unit's fields as JSON, and back as their annotated types."""
 
 import dataclasses
+import inspect
 import json
 from datetime import datetime
 from functools import cache, cached_property
@@ -9,6 +10,17 @@ from typing import Any, get_type_hints
 from scheduled_actions.engine.storable import check_json
 
 TAKEN_NAMES = {"aliases", "call", "pause_for", "retry", "sleep", "start", "step_aliases", "work_unit"}
+
+
+class FieldMissing(ValueError):
+    """The stored state lacks a field that has no default: another version of the class wrote it."""
+
+
+def check_class(cls: Any) -> None:
+    if "__dataclass_fields__" not in vars(cls):
+        for name, hint in inspect.get_annotations(cls).items():
+            if not (name.startswith("_") or name in TAKEN_NAMES or "ClassVar" in str(hint)):
+                raise ValueError(f"{cls.__name__}.{name} would not be stored: add @dataclass to {cls.__name__}.")
 
 
 def dump(work: Any) -> dict[str, Any]:
@@ -25,8 +37,11 @@ def load(cls: Any, stored: dict[str, Any]) -> Any:
     """Rebuild an instance without calling `__init__`. A field added since it was stored gets its default."""
     work = object.__new__(cls)
     for name, adapter in _adapters(cls).items():
+        if name not in stored:
+            object.__setattr__(work, name, _default(cls, name))
+            continue
         try:
-            value = _read(adapter, stored[name]) if name in stored else _default(cls.__dataclass_fields__[name])
+            value = _read(adapter, stored[name])
         except ValueError as error:
             raise ValueError(f"{cls.__name__}.{name} cannot be read from the stored state: {_why(error)}") from None
         object.__setattr__(work, name, value)
@@ -39,23 +54,29 @@ def _dump_field(work: Any, name: str, adapter: Any) -> Any:
         (stored,) = adapter.dump_python([value], mode="json", by_alias=True, round_trip=True, warnings=False)
         back = _read(adapter, stored)
     except (ValueError, TypeError, AttributeError) as error:
-        raise ValueError(f"{field} cannot be stored as its annotated type: {_why(error)}") from None
+        raise ValueError(f"{field} cannot be stored as {_type_of(work, name)}: {_why(error)}") from None
     if not _same(back, value):
         raise ValueError(
-            f"{field} holds a {type(value).__name__} that would not come back equal. Check its annotation."
+            f"{field} is annotated as {_type_of(work, name)}, and its {type(value).__name__} would not come back equal."
         )
     return stored
+
+
+def _type_of(work: Any, name: str) -> str:
+    hint = get_type_hints(type(work))[name]
+    return hint.__name__ if isinstance(hint, type) else str(hint)
 
 
 def _read(adapter: Any, stored: Any) -> Any:
     return adapter.validate_json(json.dumps([stored]))[0]
 
 
-def _default(field: dataclasses.Field[Any]) -> Any:
+def _default(cls: Any, name: str) -> Any:
+    field = cls.__dataclass_fields__[name]
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory()
     if field.default is dataclasses.MISSING:
-        raise ValueError("it is newer than the unit, and has no default")
+        raise FieldMissing(f"{cls.__name__}.{name} is not in the stored state, and has no default.")
     return field.default
 
 
@@ -81,6 +102,7 @@ def _why(error: Exception) -> str:
 
 @cache
 def _adapters(cls: Any) -> dict[str, Any]:
+    check_class(cls)
     if not hasattr(cls, "__dataclass_fields__"):
         return {}
     import pydantic  # It takes longer to import than the four apps together.
@@ -95,6 +117,8 @@ def _adapters(cls: Any) -> dict[str, Any]:
         name, hint = f"{cls.__qualname__}.{field.name}", hints[field.name]
         if field.name in TAKEN_NAMES:
             raise ValueError(f"{name} hides Work's own `{field.name}`. Rename the field, or drop its annotation.")
+        if inspect.isfunction(field.default) or inspect.isfunction(getattr(cls, field.name, None)):
+            raise ValueError(f"{name} is both a field and a step. Rename one of them.")
         try:
             # In a list, because pydantic takes no config for a bare dataclass or model.
             adapters[field.name] = pydantic.TypeAdapter(list[hint], config=config)  # type: ignore[valid-type]

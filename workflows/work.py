@@ -45,6 +45,11 @@ class Work:
             inspect.isfunction(getattr(cls, str(name), None)) for name in cls.step_aliases.values()
         ):
             raise ValueError(f"step_aliases of {cls.__name__} must map former names to the names of its methods.")
+        if (fields := vars(cls).get("__dataclass_fields__")) is not None:  # `slots=True` makes the class anew.
+            for path, first in works.defined.items():
+                if vars(first).get("__dataclass_fields__") is fields:
+                    works.defined[path] = cls
+                    return
         works.add(path_of(cls), cls, vars(cls).get("aliases", ()))
 
     def start(self) -> Pause | None:
@@ -88,7 +93,8 @@ class Work:
     ) -> Pause:
         """Run a module-level function as an action, outside the transaction, and wait for its end.
 
-        If it has a parameter named `idempotency_key`, it gets a text that is the same on every try.
+        If it has a parameter named `idempotency_key`, it gets a text that is the same on every try. With no `retry`,
+        it runs again only if it was lost with its worker.
         """
         return self._built(Pause(self)._call(function, keywords, (then, on_failure), retry, timeout, queue))
 
@@ -101,7 +107,7 @@ def find_step(path: str, step: str) -> tuple[type[Work], StepMethod]:
     """Return the class and the function that a stored row names, or raise `CodeMissing`."""
     cls = works.get(path)
     if (function := _step_of(cls, step)) is None:
-        raise CodeMissing(f"{path} has no step named {step}.")
+        raise CodeMissing(f"{path} has no step named {step}. If it was renamed, add it to step_aliases.")
     return cls, function
 
 

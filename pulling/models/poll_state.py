@@ -6,6 +6,8 @@ from typing import Any
 from django.db import IntegrityError, models
 from django.db.transaction import atomic
 
+from pulling.request import Request
+from pulling.response import Response
 from scheduled_actions.engine import clock, queue
 from scheduled_actions.engine.awaitable import Ending
 from scheduled_actions.engine.code import needing
@@ -122,7 +124,19 @@ class PollState(Row):
     def ending(self) -> Ending | None:
         if self.status == self.Status.POLLING:
             return None
-        return Ending(self.status == self.Status.SUCCEEDED, self.status, self.result, self.error)
+        succeeded = self.status == self.Status.SUCCEEDED
+        if "feed" in self.plan["source"]:
+            present = (lambda: self.as_given(self.result)) if succeeded else None
+            return Ending(succeeded, self.status, None, self.error, present)
+        return Ending(succeeded, self.status, self.result, self.error)
+
+    def as_given(self, result: Any) -> Any:
+        """Return a stored result as user code gets it: of a request, the `Response`."""
+        if "feed" not in self.plan["source"]:
+            return result
+        response = Response.from_json(result)
+        response.request = Request.from_stored(self.plan["source"]["request"])
+        return response
 
     @contextmanager
     def seen_as_ended(self, changes: dict[str, Any]) -> Iterator[None]:

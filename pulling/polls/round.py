@@ -10,7 +10,6 @@ from pulling.models import PollState, QueuedPull
 from pulling.models.poll_state import REF
 from pulling.queueing import enqueue, tickets
 from pulling.request import Request
-from pulling.response import Response
 from pulling.running.flight import POLL_REF
 from scheduled_actions.engine import clock, lanes, queue
 from scheduled_actions.engine.db import transaction
@@ -73,7 +72,7 @@ class Round:
     def _judge(self, ask: Callable[[], Any]) -> None:
         def look() -> tuple[Any, bool]:
             result = ask()
-            return result, bool(self._call("until_true", self._as_given(result)))
+            return result, bool(self._call("until_true", self.state.as_given(result)))
 
         try:
             result, satisfied = self._guard(look, cancellable=True)
@@ -113,7 +112,7 @@ class Round:
 
     def _call_back(self) -> None:
         try:
-            self._end_with("then", self._as_given(self.state.result), Status.SUCCEEDED, error="")
+            self._end_with("then", self.state.as_given(self.state.result), Status.SUCCEEDED, error="")
         except ClaimLost:
             raise
         except USER_ERRORS as error:
@@ -201,13 +200,6 @@ class Round:
 
     def _call(self, step: str, *arguments: Any) -> Any:
         return call(self.code[self.plan[step]["function"]], *arguments, **self.plan[step]["keywords"])
-
-    def _as_given(self, result: Any) -> Any:
-        if "feed" not in self.plan["source"]:
-            return result
-        response = Response.from_json(result)
-        response.request = Request.from_stored(self.plan["source"]["request"])
-        return response
 
 
 def withdraw_requests(polls: list[int]) -> None:

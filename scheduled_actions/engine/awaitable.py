@@ -1,5 +1,6 @@
 """Work that other work can wait for."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 
@@ -8,6 +9,8 @@ class Ending(NamedTuple):
     status: str
     result: Any
     error: str
+    # For a result that is not JSON, and may be large: it stays in its row, and this builds it for user code.
+    present: Callable[[], Any] | None = None
 
 
 @runtime_checkable

@@ -117,7 +117,7 @@ class Attempt:
         self.status = status
         self.announce()
         self._tell()
-        if status == Status.FAILED and self.error:
+        if status == Status.FAILED and self.error and not self.order.handled:
             self.shift.report(self.error)
 
     def announce(self) -> None:

@@ -49,6 +49,7 @@ def call(
     timeout: float | None,
     queue_name: str,
     key: str = "",
+    handled: bool = False,
 ) -> Execution:
     slot = clock.now()
     order = Order(
@@ -59,6 +60,7 @@ def call(
         retry=retry,
         timeout=timeout,
         key=key or uuid.uuid4().hex,
+        handled=handled,
     )
     return _store_one(Launch(order, slot, queue_name), Job.State.READY)
 

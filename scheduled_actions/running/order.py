@@ -30,6 +30,7 @@ class Order(NamedTuple):
     listeners: tuple[str, ...] = ()
     in_turn: bool = False  # One of several slots caught up on together.
     key: str = ""
+    handled: bool = False  # Its caller deals with a failure, so `drain` does not raise it.
 
     @classmethod
     def read(cls, ref: str | None, payload: str) -> Self:

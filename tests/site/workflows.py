@@ -153,3 +153,18 @@ class Holder(Work):
 
     def start(self):
         pass
+
+
+def die_once(idempotency_key):
+    mark("called", key=idempotency_key)
+    if len(marks("called")) == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@dataclass
+class Unlucky(Work):
+    def start(self):
+        return self.call(die_once, then=self.done)
+
+    def done(self):
+        pass

@@ -14,7 +14,7 @@ import workflows
 from scheduled_actions.models import Job
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
-from tests.site.workflows import Caller, Holder, Listener, Poller, Stuck, notes
+from tests.site.workflows import Caller, Holder, Listener, Poller, Stuck, Unlucky, notes
 from tests.support.cluster import wait_for, wait_for_status
 from workflows import trigger
 from workflows.models import QueuedEvent, TimelineEntry, WorkUnit
@@ -55,6 +55,15 @@ def test_a_step_whose_worker_is_killed_runs_again_and_commits_once(start_cluster
     settled()
 
     assert (notes("worked"), QueuedEvent.objects.get().type) == (["kept"], "done")
+
+
+def test_a_call_that_is_lost_with_its_worker_runs_again_with_its_key(start_cluster):
+    unit = workflows.start(Unlucky())
+    start_cluster()
+    wait_for_status(unit, "completed")
+
+    first, second = marks("called")
+    assert first.key == second.key
 
 
 def test_steps_that_hang_or_keep_killing_workers_fail_alone(start_cluster):

@@ -35,5 +35,5 @@ def event_title(event: Event) -> str:
 
 
 def event_data(event: Event) -> Any:
-    """Mask an event's data. A poll's result is left out, since it may be a whole response."""
+    """Mask an event's data. A poll's result is left out, since it is a provider's answer."""
     return None if event.type == ENDED and str(event.key).startswith("poll:") else mask_data(event.data)

@@ -79,7 +79,9 @@ class Changes(Writes):
         self._to_wake.add(waking.DISPATCHER)
 
     def retry(self, unit: WorkUnit) -> None:
-        self._record(unit, Outcome.RETRIED, Status.RUNNING, "", None, {})
+        # Without its place in the queue, the event that it failed on is not given back by a cancel.
+        received = unit.received and {name: value for name, value in unit.received.items() if name != "number"}
+        self._record(unit, Outcome.RETRIED, Status.RUNNING, "", None, {"received": received})
         # With branches left, it is their wait that failed, and no step's code is needed to wait again.
         self._add_step(unit, FIRST_STEP if unit.branches else unit.step, unit.turn + 1, unit.received)
 
@@ -97,7 +99,8 @@ class Changes(Writes):
     def log(self) -> None:
         """Call this after the commit."""
         for unit, status, error in self._ended:
-            with job_context(unit.context, unit=unit.pk, workflow=unit.name, step=unit.step):
+            context = _merged(unit.context, (unit.received or {}).get("context", ""))
+            with job_context(context, unit=unit.pk, unit_key=unit.key, workflow=unit.name, step=unit.step):
                 log.event(
                     "unit.ended",
                     "%s: %s",

@@ -1,9 +1,15 @@
 """The dispatcher's part: units whose time has come, and queued events whose time is over."""
 
+import logging
+from collections import defaultdict
+
+from logging_json import Logger
 from scheduled_actions.engine.timers import Timer
 from workflows.models import QueuedEvent, WorkUnit
 from workflows.running import mail, notices
 from workflows.sql import LANE
+
+log = Logger("workflows")
 
 
 def _post_overdue(units: list[WorkUnit]) -> None:
@@ -15,6 +21,12 @@ def _post_overdue(units: list[WorkUnit]) -> None:
 def _expire(events: list[QueuedEvent]) -> None:
     QueuedEvent.objects.filter(pk__in=[event.pk for event in events]).discard()
     notices.give([notice for event in events for notice in notices.of_event("event_expired", event.stored())])
+    keys = defaultdict(list)
+    for event in events:
+        keys[event.type].append(event.key)
+    for kind, some in keys.items():
+        text = "%d queued %s event(s) expired untaken, the first with key %r"
+        log.event("event.expired", text, len(some), kind, some[0], level=logging.WARNING)
 
 
 timers = [

@@ -1,18 +1,20 @@
+import logging
 import time
 from functools import partial
 
 from django.db import connection
 
-from logging_json import log_context
+from logging_json import Logger, log_context
 from scheduled_actions.engine import claiming, lanes, queue
 from scheduled_actions.engine.claiming import Claimant
+from scheduled_actions.engine.db import is_passing
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
 from workflows.models import WorkUnit
 from workflows.models.work_unit import REF
 from workflows.pause import StepMethod
-from workflows.running import reading
+from workflows.running import mail, reading
 from workflows.running.changes import Changes
 from workflows.running.matching import Letter, Matching
 from workflows.running.step import Step
@@ -20,6 +22,7 @@ from workflows.running.waker import Waker
 from workflows.sql import LANE, STEPS
 from workflows.work import Work, find_step
 
+log = Logger("workflows")
 LETTERS_AT_ONCE = 200
 BRISK = 0.002
 
@@ -35,6 +38,7 @@ class WorkflowLane(lanes.SerialLane):
     def __init__(self) -> None:
         self._units: dict[int, WorkUnit | None] = {}  # Those of the batch in hand, by job.
         self._left = 0  # The letters that the last pass had to leave, which the next must read past.
+        self._last_read: int | None = None
 
     def most_shifts(self) -> int:
         # On SQLite a second step could only wait for the first, with its deadline running.
@@ -48,7 +52,7 @@ class WorkflowLane(lanes.SerialLane):
         # A claimed step waits for those before it, so claims grow only while there is a backlog of quick ones.
         size = 1
         while shift.active:
-            matching = shift.claim_by(partial(self._match, size))
+            matching = shift.claim_by(partial(self._match, shift, size))
             if matched := bool(matching and matching.left < len(matching.letters)):
                 shift.worked()
             if matching:
@@ -85,11 +89,38 @@ class WorkflowLane(lanes.SerialLane):
             changes.send()
             connection.on_commit(changes.log, robust=True)
 
-    def _match(self, room: int, who: Claimant) -> Matching | None:
-        with reading.mail_in_turn(LETTERS_AT_ONCE + self._left) as rows:
+    def _match(self, shift: Shift, room: int, who: Claimant) -> Matching | None:
+        try:
+            return self._match_next(LETTERS_AT_ONCE, room, who)
+        except Exception as error:
+            if is_passing(error):
+                raise
+        self._match_singly(who)
+        shift.worked()
+        return None
+
+    def _match_singly(self, who: Claimant) -> None:
+        """Find the letter that cannot be matched and put it off, so that it does not stop the others."""
+        count, self._left = LETTERS_AT_ONCE + self._left, 0
+        try:
+            while count and (matching := self._match_next(1, 0, who)):
+                matching.waker.log()
+                count -= 1
+        except Exception as error:
+            if is_passing(error) or (pk := self._last_read) is None:
+                raise
+            log.event(
+                "mail.failed", "Job #%s cannot be matched, and is put off", pk, level=logging.ERROR, exc_info=error
+            )
+            mail.put_off(pk)
+
+    def _match_next(self, count: int, room: int, who: Claimant) -> Matching | None:
+        self._last_read = None
+        with reading.mail_in_turn(count + self._left) as rows:
             if not rows:
                 self._left = 0
                 return None
+            self._last_read = rows[-1][0]
             # Units that are woken must not overtake steps that are ready already.
             matching = Matching([Letter.read(*row[:3]) for row in rows], Waker(who, 0 if rows[0][3] else room))
             matching.run()

@@ -2,16 +2,23 @@
 
 from typing import Any
 
-from scheduled_actions.engine import bulk, queue
+from scheduled_actions.engine import bulk, clock, queue, waking
+from scheduled_actions.engine.models import Job
+from scheduled_actions.engine.timers import LOOK_AGAIN
 from workflows.events import ENDED, Stored, channel
 from workflows.sql import LANE, MAIL
 
 CODE = "workflows.mail"
 
 
-def post(*letters: Stored) -> None:
-    """A letter has a `channel`, with or without an `event`, or else a `unit`, with or without an `overdue` turn."""
-    queue.enqueue(LANE, [{"payload": bulk.dumps(letter)} for letter in letters], queue=MAIL, code=CODE)
+def post(*letters: Stored, due_at: float | None = None) -> None:
+    """A letter has a `channel`, with or without an `event`, or else a `unit`, perhaps `overdue` or `ended`."""
+    queue.enqueue(LANE, [{"payload": bulk.dumps(letter)} for letter in letters], due_at=due_at, queue=MAIL, code=CODE)
+
+
+def put_off(pk: int) -> None:
+    Job.objects.ready().filter(pk=pk).update(state=Job.State.WAITING, wake_at=clock.now() + LOOK_AGAIN)
+    waking.wake(waking.DISPATCHER)
 
 
 def of_end(ref: str) -> Stored:
@@ -19,8 +26,7 @@ def of_end(ref: str) -> Stored:
 
 
 def on_unit_deleted(instance: Any, **_: Any) -> None:
-    if instance.watched:
-        post(of_end(instance.job_ref))
+    post(of_end(instance.job_ref))  # Whatever its `watched` says, which may be out of date.
 
 
 def on_watched_job_ended(ref: str, **_: Any) -> None:

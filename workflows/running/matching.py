@@ -1,6 +1,7 @@
 """Matches events, ends and deadlines with paused units. One worker does it at a time, in the order of the mail."""
 
 import json
+import logging
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,9 +11,9 @@ from django.db.models import Q
 
 from logging_json import Logger
 from logging_json.context import job_context
-from scheduled_actions.engine import bulk
+from scheduled_actions.engine import bulk, clock
 from scheduled_actions.engine.models import Job
-from workflows.events import ENDED, RESERVED, TIMEOUT, Stored, channel
+from workflows.events import RESERVED, TIMEOUT, Stored, channel
 from workflows.models import EventId, QueuedEvent, WorkUnit
 from workflows.running import awaited, notices, reading
 from workflows.running.sleeper import Sleeper
@@ -20,6 +21,7 @@ from workflows.running.waker import Waker
 
 log = Logger("workflows")
 UNITS_AT_ONCE = 2000
+STATES_AT_ONCE = 250  # More units than this are read without their state, and so are not claimed here.
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Letter:
     only: dict[str, int] | None = None  # Of an informed event: the turn of each unit that was waiting.
     unit: int | None = None
     overdue: int | None = None  # The unit's turn when its deadline passed.
+    ended: int | None = None  # The unit's turn when an end was seen: all that was sent earlier is ahead of this.
     after: int = 0  # The last unit that it has been offered to, if there are too many for one pass.
     taken: bool = False
 
@@ -54,7 +57,7 @@ class Matching:
         self._find_units()
         self._offer_what_is_there()
         ids = [letter.event["id"] for letter in self.letters if letter.event and letter.event["id"] is not None]
-        self._seen = set(EventId.objects.filter(value__in=ids).values_list("value", flat=True)) if ids else set()
+        self._seen = dict(EventId.objects.filter(value__in=ids).values_list("value", "seen_at")) if ids else {}
         for letter in self.letters:
             if self._must_wait(letter):
                 self.left += 1
@@ -63,6 +66,11 @@ class Matching:
                 self.waker.changes.delete(Job, "id", letter.id)
             else:
                 self._turn_page(letter)
+        for pk, sleeper in self._asleep.items():
+            if sleeper.end and not any(
+                letter.unit == pk and letter.ended == sleeper.unit.turn for letter in self.letters
+            ):
+                self.waker.changes.post({"unit": pk, "ended": sleeper.unit.turn})
         self.waker.finish()
 
     def _find_units(self) -> None:
@@ -73,7 +81,9 @@ class Matching:
         self._page_size = max(UNITS_AT_ONCE // max(len(self._pages), 1), 2)
         self._waiters = reading.waiters(self._pages, self._page_size)
         wanted = {unit for letter in self.letters for unit in self._addressees(letter)}
-        self._asleep = {unit.pk: Sleeper(unit, queued) for unit, queued in reading.lock_paused(wanted)}
+        if not (with_state := len(wanted) <= STATES_AT_ONCE):
+            self.waker.room = 0
+        self._asleep = {unit.pk: Sleeper(unit, queued) for unit, queued in reading.lock_paused(wanted, with_state)}
         self._locked: set[int] = set()
         if rest := wanted - self._asleep.keys():
             paused = WorkUnit.objects.filter(pk__in=rest, status=WorkUnit.Status.PAUSED)
@@ -86,16 +96,20 @@ class Matching:
         """Give each unit, longest asleep first, the oldest of what it waits for that came before this mail."""
         sleepers = sorted(self._asleep.values(), key=lambda sleeper: (sleeper.unit.changed_at, sleeper.unit.pk))
         queues = self._queued_for(sleeper for sleeper in sleepers if sleeper.has_queued)
+        if self._stalled:
+            held = {each.unit.pk for each in sleepers if not self._stalled.isdisjoint(each.channels)}
+            self._locked |= held
+            self._asleep = {pk: each for pk, each in self._asleep.items() if pk not in held}
+            sleepers = [each for each in sleepers if each.unit.pk not in held]
         ends = awaited.ends(branch for sleeper in sleepers for branch in sleeper.unit.branches)
         for sleeper in sleepers if queues or ends else ():
+            sleeper.note_first_of(ends)
             heads = [queues[address][0] for address in sleeper.branches if queues.get(address)]
-            offers = [(row.stored(), row) for row in sorted(heads, key=lambda row: row.number)[:1]]
-            found = [*offers, *((ends[key], None) for kind, key in sleeper.branches if kind == ENDED and key in ends)]
-            for event, row in sorted(found, key=lambda offer: offer[0]["at"])[:1]:
-                if sleeper.takes(event):
-                    self._wake(sleeper, event)
-                    if row:
-                        self.waker.changes.delete(QueuedEvent, "id", queues[row.type, row.key].popleft().pk)
+            if heads and sleeper.takes(event := (row := min(heads, key=lambda row: row.number)).stored()):
+                self._wake(sleeper, event)
+                self.waker.changes.delete(QueuedEvent, "id", queues[row.type, row.key].popleft().pk)
+            elif sleeper.end and not sleeper.wants_events:  # Or else an earlier event may still be in the mail.
+                self._wake(sleeper, sleeper.end)
 
     def _queued_for(self, sleepers: Iterable[Sleeper]) -> dict[tuple[str, Any], deque[QueuedEvent]]:
         demand = Counter(
@@ -104,7 +118,11 @@ class Matching:
         fresh = QueuedEvent.objects.filter(Q(expires_at=None) | Q(expires_at__gt=self.waker.changes.now))
         queues: dict[tuple[str, Any], deque[QueuedEvent]] = defaultdict(deque)
         for number, count in demand.items():
-            for row in fresh.filter(channel=number).order_by("number").locked()[:count]:
+            ids = list(fresh.filter(channel=number).order_by("number").values_list("pk", flat=True)[:count])
+            rows = QueuedEvent.objects.filter(pk__in=ids).locked(skip=True)
+            if len(rows) < len(ids):  # Waiting for a caller's open `discard` would hold up all matching.
+                self._stalled.add(number)
+            for row in sorted(rows, key=lambda row: row.number):
                 queues[row.type, row.key].append(row)
         return queues
 
@@ -130,16 +148,25 @@ class Matching:
 
     def _deliver(self, letter: Letter) -> bool:
         """Return False if more units wait for it than this pass has read."""
-        last_page = letter.channel is None or len(self._waiters[letter.channel]) < self._page_size
-        if letter.overdue is not None:
+        units = self._addressees(letter)
+        last_page = letter.channel is None or len(units) < self._page_size
+        if letter.only is not None and not last_page:
+            last_page = units[-1] >= max(map(int, letter.only), default=0)
+        if letter.channel is None:
             for sleeper in self._sleepers(letter):
-                if sleeper.unit.turn == letter.overdue:
+                if sleeper.end and sleeper.unit.turn in (letter.ended, letter.overdue):
+                    self._wake(sleeper, sleeper.end)
+                elif sleeper.unit.turn == letter.overdue:
                     self._wake(sleeper, {"type": TIMEOUT, "key": None, "at": sleeper.deadline})
         elif event := letter.event:
-            if not letter.after and not self._counts(event):
+            if not (self._has_counted(letter, event) if letter.after else self._counts(event)):
                 return True
             self._hand_out(letter, event, last_page)
         return last_page
+
+    def _has_counted(self, letter: Letter, event: Stored) -> bool:
+        """A later letter of one `inform` shares the fate of the first, which may have been a repeat."""
+        return letter.only is None or event["id"] is None or self._seen.get(event["id"]) == clock.at(event["at"])
 
     def _counts(self, event: Stored) -> bool:
         changes = self.waker.changes
@@ -148,8 +175,8 @@ class Matching:
                 log.event("event.repeated", "Ignored a %s event: its id %s has counted", event["type"], event["id"])
             return False
         if event["id"] is not None:
-            self._seen.add(event["id"])
-            changes.insert(EventId, {"value": event["id"], "seen_at": changes.now})
+            self._seen[event["id"]] = sent_at = clock.at(event["at"])
+            changes.insert(EventId, {"value": event["id"], "seen_at": sent_at})
         changes.notices += notices.of_event("event_sent", event)
         return True
 
@@ -157,10 +184,15 @@ class Matching:
         takers = [sleeper for sleeper in self._sleepers(letter) if sleeper.takes(event)]
         if letter.only is not None:
             takers = [each for each in takers if letter.only.get(str(each.unit.pk)) == each.unit.turn]
+            if last_page and not (takers or letter.taken or letter.after):
+                _log_untaken("dropped", event)
         elif last_page and not letter.taken and len(takers) < 2:
             event = event | {"number": letter.id}  # It has a place in the queue, should it be given back.
             if not takers:
                 self.waker.queue(event)
+                _log_untaken("queued", event)
+                if letter.after:  # A unit on a page that was turned may have paused since.
+                    self.waker.changes.post({"channel": letter.channel})
         for sleeper in takers:
             self._wake(sleeper, event)
         letter.taken = letter.taken or bool(takers)
@@ -174,3 +206,10 @@ class Matching:
     def _wake(self, sleeper: Sleeper, event: Stored) -> None:
         del self._asleep[sleeper.unit.pk]
         self.waker.wake(sleeper.unit, sleeper.branches[event["type"], event["key"]], event)
+
+
+def _log_untaken(fate: str, event: Stored) -> None:
+    if log.is_enabled_for(logging.DEBUG):
+        with job_context(event["context"]):
+            text = "No unit waits for %s with key %r, so it is %s"
+            log.event(f"event.{fate}", text, event["type"], event["key"], fate, level=logging.DEBUG)

@@ -1,7 +1,6 @@
 """Sends the app's signals from a chore, so that no receiver runs inside a step, the dispatcher or a lock."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from logging_json.context import job_context
 from scheduled_actions.engine import bulk, chores
@@ -10,7 +9,7 @@ from workflows.events import Event, Stored
 from workflows.models import WorkUnit
 from workflows.work import works
 
-BYTES_A_CHORE = 5000  # Some dozens of notices, whose receivers share one deadline.
+BYTES_A_CHORE = 5000  # Some dozens of notices.
 
 
 def of_unit(signal: str, unit: WorkUnit, step: str, error: str = "") -> list[Stored]:
@@ -31,16 +30,14 @@ def give(notices: Sequence[Stored]) -> None:
         batch.append(notice)
         size += len(bulk.dumps(notice))
         if size > BYTES_A_CHORE or count == len(notices):
-            chores.later(send, notices=batch)
+            chores.each(send, batch)
             batch, size = [], 0
 
 
-def send(notices: list[dict[str, Any]]) -> None:
-    units = WorkUnit.objects.in_bulk([notice["unit"] for notice in notices if "unit" in notice])
-    for notice in notices:
-        signal = getattr(signals, notice["signal"])
-        with job_context(notice["context"]):
-            if "event" in notice:
-                signal.send_robust(Event, event=Event.from_stored(notice["event"]))
-            elif unit := units.get(notice["unit"]):
-                signal.send_robust(works.find(unit.name), unit=unit, step=notice["step"], error=notice["error"])
+def send(notice: Stored) -> None:
+    signal = getattr(signals, notice["signal"])
+    with job_context(notice["context"]):
+        if "event" in notice:
+            signal.send_robust(Event, event=Event.from_stored(notice["event"]))
+        elif unit := WorkUnit.objects.filter(pk=notice["unit"]).first():
+            signal.send_robust(works.find(unit.name), unit=unit, step=notice["step"], error=notice["error"])

@@ -57,20 +57,21 @@ def waiters(pages: Mapping[int, int], limit: int) -> dict[int, list[int]]:
     return found
 
 
-def waiting_now(channel: int) -> dict[str, int]:
+def waiting_now(channel: int) -> dict[int, int]:
     """Return the turn of each unit that waits on a channel, which tells this pause from its later ones."""
     if on_postgresql():
-        return {str(unit): turn for unit, turn in sql.waiting_now(channel=channel)}
-    return {str(unit): turn for unit, turn in Wait.objects.filter(channel=channel).values_list("unit", "turn")}
+        return dict(sql.waiting_now(channel=channel))
+    return dict(Wait.objects.filter(channel=channel).values_list("unit", "turn"))
 
 
-def lock_paused(ids: Collection[int]) -> list[tuple[WorkUnit, bool]]:
+def lock_paused(ids: Collection[int], with_state: bool) -> list[tuple[WorkUnit, bool]]:
     """Lock those that are paused and not locked by others. With each, say whether an event may be queued for it."""
     if not ids:
         return []
     if on_postgresql():
-        return [(_unit(row), queued) for *row, queued in sql.lock_paused(ids=array(ids))]
-    units = [unit for unit in WorkUnit.objects.filter(pk__in=ids).locked(skip=True) if unit.status == "paused"]
+        return [(_unit(row), queued) for *row, queued in sql.lock_paused(ids=array(ids), with_state=with_state)]
+    rows = WorkUnit.objects.filter(pk__in=ids).locked(skip=True)
+    units = [unit for unit in (rows if with_state else rows.defer("state")) if unit.status == "paused"]
     waits = Wait.objects.filter(Exists(QueuedEvent.objects.filter(channel=OuterRef("channel"))), unit__in=ids)
     queued = set(waits.values_list("unit", flat=True))
     return [(unit, unit.pk in queued) for unit in units]

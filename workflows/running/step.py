@@ -11,10 +11,11 @@ from django.db.transaction import atomic
 
 from logging_json import Logger
 from scheduled_actions.conf import conf
-from scheduled_actions.engine import clock, lanes
-from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, Interrupted, describe
+from scheduled_actions.engine import clock, lanes, queue
+from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, CodeMissing, Interrupted, describe
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
+from scheduled_actions.engine.timers import LOOK_AGAIN
 from workflows import state
 from workflows.events import ENDED, TIMEOUT, Event, Stored
 from workflows.models import WorkUnit
@@ -24,6 +25,11 @@ from workflows.running.changes import Changes
 from workflows.work import Work
 
 log = Logger("workflows")
+MOST_SNOOZES = 120  # An hour, for a rolling deploy to finish.
+
+
+class _OtherCodeNeeded(Exception):
+    """Its cause says what this worker's code cannot read, though another cluster's may."""
 
 
 class Step:
@@ -46,6 +52,8 @@ class Step:
             changes = self.shift.guard(self.job, partial(self.shift.transact, self._try), timeout)
         except ClaimLost:
             self._refused()
+        except _OtherCodeNeeded as error:
+            self._put_off(error.__cause__ or error)
         except Interrupted as interrupt:
             if not self._entered:  # It spent its time waiting for the database, which is no fault of the step's.
                 raise ClaimLost from interrupt
@@ -65,10 +73,13 @@ class Step:
         if unit.branches:  # What it waited for failed, and it has been retried.
             stored, branches = unit.state, unit.branches
         else:
-            work = unit.work
-            branches = _branches_of(work, self._call(work), unit.step)
+            try:
+                work, arguments = unit.work, self._arguments()
+            except (state.FieldMissing, CodeMissing) as error:
+                raise _OtherCodeNeeded from error
+            branches = _branches_of(work, self.method(work, *arguments), unit.step)
             # During a rolling deploy, newer code may have stored fields that this code does not know.
-            stored = unit.state | state.dump(work)
+            stored = unit.state | state.dump(work) if branches else state.dump(work)
         changes = Changes()
         changes.finish(self.job)
         if branches:
@@ -78,17 +89,31 @@ class Step:
         changes.send()
         return changes
 
-    def _call(self, work: Work) -> Any:
-        received, method = self.unit.received, self.method
-        if received and _takes_event(method, optional=received["type"] != TIMEOUT):
-            # A copy, so that the event that is kept is the one that was sent.
-            return method(work, Event.from_stored(received | {"data": copy.deepcopy(received.get("data"))}))
-        return method(work)
+    def _arguments(self) -> list[Event]:
+        received = self.unit.received
+        if not (received and _takes_event(self.method, optional=received["type"] != TIMEOUT)):
+            return []
+        # A copy, so that the event that is kept is the one that was sent.
+        data = awaited.result_of(received) if "data_in" in received else copy.deepcopy(received.get("data"))
+        return [Event.from_stored(received | {"data": data})]
 
     def _arm(self, branch: Stored, now: float) -> Stored:
+        if branch["type"] not in (TIMEOUT, ENDED):
+            return branch
+        if context := (self.unit.received or {}).get("context"):  # What follows from an event is logged as part of it.
+            branch = branch | {"context": context}
         if branch["type"] == TIMEOUT:
             return branch | {"at": now + branch["after"] if "after" in branch else max(branch["at"], now)}
-        return awaited.watch(branch, self.unit) if branch["type"] == ENDED else branch
+        return awaited.watch(branch, self.unit)
+
+    def _put_off(self, error: BaseException) -> None:
+        """Only this unit waits: `shift.lacks` would hold back the others of its step, which this code can read."""
+        if self.job.snoozes >= MOST_SNOOZES:
+            self._fail(error, may_retry=False)
+            return
+        log.event("code.missing", "Leaving %s to other clusters: %s", str(self.unit), error, level=logging.WARNING)
+        later = LOOK_AGAIN.total_seconds()
+        self.shift.persist(lambda: queue.requeue(self.job, due_at=clock.time() + later, snoozes=self.job.snoozes + 1))
 
     def _refused(self) -> None:
         try:

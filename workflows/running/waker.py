@@ -22,19 +22,21 @@ class Waker:
         self.changes = Changes()
         self.claimed: list[tuple[Claimed, WorkUnit]] = []
         self._claim = {"state": Job.State.RUNNING, "cluster": who.cluster, "shift": who.shift, "claim": who.claim}
-        self._room, self._bytes = room, 0
+        self.room, self._bytes = room, 0
         self._kept: list[tuple[bulk.Values, WorkUnit]] = []
         self._losers: list[Stored] = []
         self._sent: list[Changes] = []
 
     def wake(self, unit: WorkUnit, winner: Stored, event: Stored) -> None:
         self._losers += [branch for branch in unit.branches if branch is not winner]
+        if "context" in winner:
+            event = event | {"context": winner["context"]}
         if (step := winner.get("then" if event.get("succeeded", True) else "on_failure")) is None:
             error = f"It waited for {Waiting.from_branch(winner)}, which ended as {event['status']}. {event['error']}"
             still_open = [each for each in unit.branches if each is winner or each.get("model") != POLL]
             self.changes.fail(unit, as_text(error.strip()), branches=still_open)
-        elif self._room and not missing_steps(unit.name, [step]):
-            self._room -= 1
+        elif self.room and not missing_steps(unit.name, [step]):
+            self.room -= 1
             self._kept.append((self.changes.resume(unit, step, event, self._claim), unit))
             unit.status, unit.step, unit.received, unit.branches = WorkUnit.Status.RUNNING, step, event, []
         else:

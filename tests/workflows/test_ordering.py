@@ -1,0 +1,185 @@
+"""Matching keeps its order, and keeps going, whatever else happens to the mail."""
+
+import threading
+from dataclasses import dataclass
+
+import pytest
+from django.db import connection, transaction
+
+import workflows
+from logging_json.testing import capture
+from scheduled_actions.models import Job
+from scheduled_actions.testing import advance, drain, now
+from tests.site.workflows import Fragile, Holder, Listener, Parent, Poller, note, notes
+from tests.workflows.helpers import fresh, started
+from workflows import Work, inform, trigger
+from workflows.models import QueuedEvent, Wait, WorkUnit
+from workflows.running import awaited, mail, matching
+from workflows.running.changes import Changes
+
+pytestmark = pytest.mark.django_db
+
+
+def test_a_letter_that_cannot_be_matched_is_put_off_alone():
+    unit = started(Listener(times=2))
+    trigger("ping", 1)
+    mail.post({"unknown": 1})
+    trigger("ping", 2)
+    with capture() as lines:
+        advance(31)
+
+    assert (fresh(unit).status, notes("heard")) == ("completed", [1, 2])
+    assert [line["log.level"].upper() for line in lines.events("mail.failed")] == ["ERROR"] * 2
+    assert Job.objects.get().state == Job.State.WAITING
+
+
+@dataclass
+class Either(Work):
+    number: int
+
+    def start(self):
+        return self.pause_for("own", key=self.number, then=self.own).or_for("all", then=self.all)
+
+    def own(self):
+        return self.start() if self.number == 0 else None
+
+    def all(self):
+        note("all", self.number)
+
+
+def test_a_unit_that_pauses_behind_a_turned_page_gets_the_event(monkeypatch):
+    monkeypatch.setattr(matching, "UNITS_AT_ONCE", 2)
+    for number in range(2):
+        started(Either(number))
+    for number in range(2):
+        trigger("own", key=number)
+    trigger("all")
+    drain()
+
+    assert (notes("all"), QueuedEvent.objects.count()) == ([0], 0)
+
+
+@dataclass
+class Race(Work):
+    child: int
+
+    def start(self):
+        pause = self.pause_for(WorkUnit.objects.get(pk=self.child), then=self.ended, on_failure=self.ended)
+        return pause.or_for("word", then=self.told).or_after(1000, then=self.late)
+
+    def ended(self):
+        note("won", "end")
+
+    def told(self):
+        note("won", "event")
+
+    def late(self):
+        note("won", "time")
+
+
+@pytest.mark.parametrize("first", ["event", "end"])
+def test_of_an_end_and_an_event_the_earlier_wins(first):
+    child = started(Listener())
+    started(Race(child.pk))
+    for happen in [lambda: trigger("word"), child.cancel][:: 1 if first == "event" else -1]:
+        happen()
+    drain()
+
+    assert (notes("won"), QueuedEvent.objects.count()) == ([first], first == "end")
+
+
+def test_a_failure_is_dated_by_when_it_happened():
+    child = started(Listener())
+    parent = started(Race(child.pk))
+    changes = Changes()
+    changes.fail(child, "broken")
+    changes.send()
+
+    assert awaited.ends(parent.branches)[child.job_ref]["at"] == changes.now.timestamp() < now().timestamp()
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no row locks.")
+@pytest.mark.django_db(transaction=True)
+def test_an_open_discard_holds_up_only_its_own_events():
+    trigger("ping", 1, key="held")
+    drain()
+    held, done = threading.Event(), threading.Event()
+
+    def discard_and_roll_back():
+        with transaction.atomic():
+            QueuedEvent.objects.all().discard()
+            held.set()
+            done.wait(60)
+            transaction.set_rollback(True)
+        connection.close()
+
+    thread = threading.Thread(target=discard_and_roll_back)
+    thread.start()
+    held.wait(60)
+    trigger("ping", 2, key="held")
+    trigger("ping", 3, key="free")
+    for key in ("held", "free"):
+        workflows.start(Listener(key=key))
+    drain()
+    meanwhile = notes("heard")
+    done.set()
+    thread.join()
+    drain()
+
+    assert (meanwhile, notes("heard")) == ([3], [3, 1])
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL's planner is pinned.")
+@pytest.mark.django_db(transaction=True)
+def test_a_callers_transaction_keeps_its_planner_settings():
+    trigger("ping")
+    failed, polling = started(Fragile()), started(Poller())
+    with transaction.atomic(), connection.cursor() as cursor:
+        assert (failed.retry(), polling.cancel()) == (True, True)
+        workflows.start(Holder())
+        trigger("ping")
+        inform("ping")
+        cursor.execute("SELECT current_setting('enable_seqscan'), current_setting('plan_cache_mode')")
+        assert cursor.fetchone() == ("on", "auto")
+
+
+def test_deleting_a_unit_that_was_read_before_it_was_watched_wakes_its_parent():
+    child = started(Listener())
+    started(Parent(child.pk))
+    child.delete()
+    drain()
+
+    assert notes("child") == [["deleted", None]]
+
+
+def test_a_late_abandon_spares_a_poll_that_has_a_new_waiter():
+    refs = [started(Poller()).branches[0]["key"]]
+    awaited.abandon_when_free(refs)
+    assert Job.objects.filter(ref__in=refs).exists()
+
+    Wait.objects.all().delete()
+    awaited.abandon_when_free(refs)
+    assert not Job.objects.filter(ref__in=refs).exists()
+
+
+def test_informing_many_units_takes_several_letters_and_counts_its_id_once(monkeypatch):
+    monkeypatch.setattr(matching, "UNITS_AT_ONCE", 2)
+    monkeypatch.setattr(matching, "STATES_AT_ONCE", 1)
+    for _ in range(5):
+        started(Listener(times=2))
+    for data in (1, 2):
+        inform("ping", data, id="once")
+        assert Job.objects.count() == 3
+        drain()
+
+    assert (notes("heard"), Job.objects.count()) == ([1] * 5, 0)
+
+
+def test_an_event_that_was_failed_on_is_not_given_back_after_a_retry():
+    unit = started(Fragile())
+    trigger("ping")
+    drain(raise_errors=False)
+    unit.retry()
+    unit.cancel()
+
+    assert not QueuedEvent.objects.exists()
