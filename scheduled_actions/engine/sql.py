@@ -150,7 +150,7 @@ def writing_by_index() -> AbstractContextManager[None]:
 
 
 def _by_index(execute: Any, text: str, *rest: Any) -> Any:
-    if text.startswith(("UPDATE", "DELETE FROM")) and "SELECT" not in text:
+    if text.startswith(("UPDATE", "DELETE FROM")) and " WHERE " in text and "SELECT" not in text:
         # Safe mode prefers any index to a scan, and the limit keeps it from refusing a statement that has none.
         text = f"SET STATEMENT sql_safe_updates = 1 FOR {text} LIMIT {2**63}"
     return execute(text, *rest)

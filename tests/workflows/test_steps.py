@@ -148,7 +148,7 @@ def test_a_step_that_raises_changes_nothing_and_can_be_retried():
 @pytest.mark.parametrize(("failures", "status"), [(2, "completed"), (3, "failed")])
 def test_a_step_is_tried_again_by_its_class_rule(failures, status):
     trigger("ping", "kept")
-    unit = started(Persistent(failures))
+    unit = workflows.start(Persistent(failures))
     advance(29, raise_errors=False)
     assert (fresh(unit).status, len(marks("tried"))) == ("running", 2)
 
