@@ -17,6 +17,7 @@ from scheduled_actions.engine.recurrence import OPTIONS, PROGRESS, Recurrence
 from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet
 from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH, check_integer, check_json, check_name
 from scheduled_actions.triggers import BaseTrigger, Due, IntervalTrigger, OnceTrigger
+from scheduled_actions.triggers.options import to_moment
 
 REF = "schedule:"
 REQUESTS_BYTES = 10_000_000
@@ -72,7 +73,7 @@ class ScheduledPullingCache(PrimaryQuerySet["ScheduledPull"]):
     def reschedule(
         self, *, every: Duration | None = None, trigger: BaseTrigger | None = None, priority: int | None = None
     ) -> int:
-        """Change the pace, the priority or both. A new pace counts from the last tick."""
+        """Change the pace, the priority or both. A new pace counts from the last tick, and keeps the old bounds."""
         pace = _pace(every, trigger, None)
         if pace is None and priority is None:
             raise ValueError("reschedule needs every, trigger or priority.")
@@ -81,11 +82,8 @@ class ScheduledPullingCache(PrimaryQuerySet["ScheduledPull"]):
 
         def change(rows: list[ScheduledPull]) -> None:
             for row in rows:
-                if every is not None and isinstance(row.spec, dict):
-                    kept = {name: row.spec[name] for name in OPTIONS if name in row.spec}
-                    row.follow(IntervalTrigger(every, **kept), silent=not row.enabled)
-                elif pace:
-                    row.follow(pace, silent=not row.enabled)
+                if pace:
+                    row.follow(_within_the_old_bounds(pace, row.spec), silent=not row.enabled)
                 row.priority = row.priority if priority is None else priority
             _save(rows, "spec", "anchor", "priority")
             if priority is not None:
@@ -128,10 +126,10 @@ class ScheduledPullingCache(PrimaryQuerySet["ScheduledPull"]):
         return self.filter(enabled=False)._each_batch(resume)
 
     def pull_now(self) -> int:
-        """Make one extra tick of each, which leaves its pace as it is."""
+        """Make one extra tick of each that is enabled, which leaves its pace as it is."""
         from pulling.running import ticks
 
-        return self._each_batch(ticks.tick)
+        return self.filter(enabled=True)._each_batch(ticks.tick)
 
     def _each_batch(self, act: Callable[[list["ScheduledPull"]], None]) -> int:
         count = 0
@@ -215,6 +213,13 @@ def _pace(every: Duration | None, trigger: BaseTrigger | None, times: int | None
     if trigger is None and times not in (None, 1):
         raise ValueError("times needs every or trigger.")
     return triggers.from_json(trigger.to_json() | {"times": times}) if trigger and times is not None else trigger
+
+
+def _within_the_old_bounds(pace: BaseTrigger, old: Any) -> BaseTrigger:
+    kept = {name: old[name] for name in (*OPTIONS, "start_at") if isinstance(old, dict) and name in old}
+    if "start_at" in kept and to_moment(kept["start_at"], "start_at") <= clock.now():
+        del kept["start_at"]  # It would only give the new pace a phase that is not the last tick's.
+    return triggers.from_json(kept | pace.to_json())
 
 
 def _save(rows: list[ScheduledPull], *names: str) -> None:

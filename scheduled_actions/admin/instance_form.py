@@ -82,6 +82,9 @@ class InstanceForm(TriggerForm, forms.ModelForm):
             return
         given = self.cleaned_data
         retry = {name: value for name in RETRY_OPTIONS if (value := given[f"retry_{name}"]) not in (None, "")}
+        if retry and "times" not in retry:
+            self.add_error("retry_times", "Give the number of retries, or clear the other retry fields.")
+            return
         changes = {name: given[name] for name in ("name", "group", "action", "parameters", "listeners", "queue")} | {
             "concurrency": given["concurrency"],
             "timeout": given["timeout"] or None,

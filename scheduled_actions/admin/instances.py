@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Value
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html
@@ -70,7 +70,8 @@ class ActionInstanceAdmin(OperatorAdmin):
     has_delete_permission = admin.ModelAdmin.has_delete_permission
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("trigger")
+        rows = super().get_queryset(request).select_related("trigger")
+        return rows.annotate(shows_errors=Value(self.may_view(request, Execution)))
 
     def prepare(self, rows: Sequence[Any]) -> None:
         recent = executions.latest(rows, RECENT)
@@ -85,7 +86,7 @@ class ActionInstanceAdmin(OperatorAdmin):
 
     def state(self, row: Any) -> str:
         trigger, failure = trigger_of(row), row.failing_since and executions.last_failure(row.recent)
-        why = (trigger and trigger.problem) or (failure and failure.error) or ""
+        why = (trigger and trigger.problem) or (row.shows_errors and failure and failure.error) or ""
         return widgets.noted(widgets.pill(state_of(row)), widgets.cause(why))
 
     @admin.display(description="Trigger")

@@ -1,5 +1,6 @@
 """Offers verbs as buttons on each row and as bulk actions: by POST, under their permissions, and on the record."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,6 +53,12 @@ class VerbAdmin(admin.ModelAdmin):
             for verb in self.verbs
         ]
         return [*own, *super().get_urls()]
+
+    def response_action(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponse | None:
+        if all(re.fullmatch("[0-9]{1,18}", pk) for pk in request.POST.getlist(ACTION_CHECKBOX_NAME)):
+            return super().response_action(request, queryset)
+        self.message_user(request, "That selection is not valid.", messages.WARNING)
+        return None
 
     def verbs_for(self, request: HttpRequest) -> list[Verb]:
         return [verb for verb in self.verbs if request.user.has_perm(verb.permission)]
@@ -120,9 +127,11 @@ class VerbAdmin(admin.ModelAdmin):
             self.message_user(request, f"“{verb.label}” no longer applies to {what}.", messages.WARNING)
 
     def _apply_to_all(self, request: HttpRequest, verb: Verb, rows: QuerySet[Any], options: dict[str, Any]) -> None:
+        # First, since a request that times out halfway must not go unrecorded.
+        many = words.counted(rows.count(), self.opts.verbose_name)
+        audit.record(request.user, self.model, None, many, _history(verb, options))
         count = verb.apply(rows.select_related(None).defer(None).order_by(), **options)
         what = words.counted(count, self.opts.verbose_name)
-        audit.record(request.user, self.model, None, f"{verb.done} {what}", _history(verb, options))
         self.message_user(request, f"{verb.done} {what}.", messages.SUCCESS if count else messages.WARNING)
 
     def ask(self, request: HttpRequest, title: str, form: forms.Form, **more: object) -> HttpResponse:

@@ -123,7 +123,8 @@ class Execute(InstanceRoute):
         """Queue a run. A disabled instance answers 409."""
         instance, options = self.get_object(), self.checked(serializers.RunSerializer, request.data)
         try:
-            execution = instance.execute(**options)
+            parameters = editing.unmask(options.pop("parameters", None), instance)
+            execution = instance.execute(parameters, **options)
         except InstanceDisabled as error:
             raise Conflict(str(error)) from None
         except ValueError as error:

@@ -12,7 +12,7 @@ from scheduled_actions import triggers
 from scheduled_actions.engine import bulk, clock, waking
 from scheduled_actions.engine.schema import Row, SparseIndex
 from scheduled_actions.engine.timers import Timer
-from scheduled_actions.triggers import BaseTrigger, Due, OnceTrigger
+from scheduled_actions.triggers import BaseTrigger, CronTrigger, Due, OnceTrigger
 from scheduled_actions.triggers.base import INSTANT
 
 log = Logger(__name__)
@@ -146,4 +146,7 @@ class Recurrence(Row):
 
 
 def _slots_of(spec: Any) -> Any:
-    return {name: value for name, value in spec.items() if name not in OPTIONS} if isinstance(spec, dict) else spec
+    if not isinstance(spec, dict):
+        return spec
+    ignored = OPTIONS if spec.get("kind") == CronTrigger.kind else (*OPTIONS, "timezone")
+    return {name: value for name, value in spec.items() if name not in ignored}

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Unpack
 
 from django.db import models
@@ -30,7 +31,7 @@ class ActionInstanceQuerySet(PrimaryQuerySet["ActionInstance"]):
         """Do as `register` does, with values that `options.clean` has returned."""
         with atomic():
             instance, _ = self.locked().get_or_create(group=values["group"], name=values["name"], defaults=values)
-            instance.change(values, trigger)
+            instance.change(values | {"retired": False}, trigger)
         return instance
 
     def enable(self) -> int:
@@ -41,7 +42,11 @@ class ActionInstanceQuerySet(PrimaryQuerySet["ActionInstance"]):
 
     def execute(self) -> int:
         """Queue an ad hoc run of each that is enabled, and return how many there were."""
-        return len([instance.execute() for instance in self.filter(enabled=True).only("pk")])
+        count = 0
+        for instance in self.filter(enabled=True).only("pk"):
+            with suppress(InstanceDisabled, ActionInstance.DoesNotExist):  # Since it was read.
+                count += bool(instance.execute())
+        return count
 
     def cancel(self) -> int:
         """Cancel their queued and running executions, and return how many instances had any."""
@@ -86,7 +91,6 @@ class ActionInstance(Row):
         with atomic():
             self._lock("enabled", "retired")
             was_retired = self.retired
-            values = values | {"retired": False}
             changed = [name for name, value in values.items() if getattr(self, name) != value]
             vars(self).update(values)
             self.save(update_fields=changed)
@@ -95,9 +99,10 @@ class ActionInstance(Row):
             stored = Trigger.objects.locked().filter(instance=self).first()
             if trigger is not None:
                 stored = stored or Trigger(instance=self, seed=f"{self.group}/{self.name}")
-                if was_retired and self.enabled:
+                silent = self.retired or not self.enabled
+                if was_retired and not silent:
                     stored.wake_at = stored.next_at
-                stored.follow(trigger, silent=not self.enabled)
+                stored.follow(trigger, silent=silent)
                 stored.save()
                 self.trigger = stored
             elif stored:

@@ -53,7 +53,7 @@ class ActionsMonitor(Monitor):
         return and_more(shown, found.count() if first else 0, what, ActionInstance, state=state)
 
     def _skipped(self, instance: ActionInstance, recent: list[Execution]) -> Problem:
-        cause = f"{instance.skips:,} runs in a row were skipped, because an earlier run had not ended."
+        cause = f"{instance.skips:,} runs in a row were skipped: an earlier run had not ended, or no worker was free."
         return Problem("skipped", f"{instance} keeps being skipped", cause, True, ActionInstance, instance.pk)
 
     def _failing(self, instance: Any, recent: list[Execution]) -> Problem:

@@ -30,6 +30,13 @@ def row_id(text: str) -> int:
     return int(text.strip().removeprefix("#"))
 
 
+def filled(text: str) -> str:
+    """Refuse an empty filter, as from an unset shell variable: it would choose everything."""
+    if not text:
+        raise ArgumentTypeError("it is empty")
+    return text
+
+
 def lowered(text: str) -> str:
     return text.strip().lower()
 

@@ -19,6 +19,7 @@ from scheduled_actions.operating.words import subject
 from scheduled_actions.triggers import BaseTrigger
 
 PLAIN = ("name", "group", "timeout", "concurrency", "owners", "watchers", "priority", "queue")
+TYPE_IT_AGAIN = f"parameters: a value that you changed or moved still holds {MASK}; type its secret again."
 RETRY_CODE = ("when", "declared_when")
 
 
@@ -54,7 +55,7 @@ def check(instance: ActionInstance, changes: dict[str, Any]) -> Edit:
         retry = None if given["retry"] is None else Retry(**given["retry"] | {"when": None})
     with _blaming():
         options.clean_parameters(given["parameters"])
-        parameters = unmask(given["parameters"], shown(instance)["parameters"], instance.parameters)
+        parameters = unmask(given["parameters"], instance)
         chosen = {"parameters": parameters, "listener": given["listeners"], "retry": retry}
         values = options.clean(given["action"], cast(options.Options, {name: given[name] for name in PLAIN} | chosen))
     if retry and isinstance(instance.retry, dict):
@@ -86,20 +87,32 @@ def save(instance: ActionInstance, edit: Edit) -> None:
         raise _taken(edit.values) from None
 
 
-def unmask(given: Any, masked: Any, stored: Any) -> Any:
-    """Put the stored secrets back wherever a masked value has come back as it was shown."""
+def unmask(parameters: Any, instance: ActionInstance) -> Any:
+    """Put an instance's secrets back wherever a masked value has come back as it was shown, and nowhere else."""
+    restored = _restore(parameters, mask_data(instance.parameters), instance.parameters)
+    if mask_data(restored) != mask_data(parameters):  # In its new place, a secret would show.
+        raise ValueError(TYPE_IT_AGAIN)
+    return restored
+
+
+def _restore(given: Any, masked: Any, stored: Any) -> Any:
+    if given == masked:
+        return stored
     if isinstance(given, dict) and isinstance(masked, dict) and len(masked) == len(stored):
         known = dict(zip(masked, stored.items(), strict=True))
         return dict(
-            (known[key][0], unmask(item, masked[key], known[key][1])) if key in known else (key, item)
+            (known[key][0], _restore(item, masked[key], known[key][1])) if key in known else (key, _plain(item))
             for key, item in given.items()
         )
-    if isinstance(given, list) and isinstance(masked, list) and len(given) == len(masked):
-        return list(map(unmask, given, masked, stored))
-    if masked != stored and given == masked:
-        return stored
-    if masked != stored and MASK in repr(given):
-        raise ValueError(f"parameters: a value that you changed still holds {MASK}; type its secret again.")
+    if isinstance(given, list) and isinstance(masked, list):
+        # An item is known by its whole value, not its place: a list may have been reordered.
+        return [stored[masked.index(item)] if masked.count(item) == 1 else _plain(item) for item in given]
+    return _plain(given)
+
+
+def _plain(given: Any) -> Any:
+    if MASK in repr(given):
+        raise ValueError(TYPE_IT_AGAIN)
     return given
 
 

@@ -112,7 +112,12 @@ def admit(jobs: list[Job]) -> list[Job]:
 
 def record_discarded(jobs: list[Job], reason: str) -> None:
     record_unrun([job.ref for job in jobs], reason)
-    if reason in (lanes.EXPIRED, lanes.FAILED):
+    if reason == lanes.CANCELLED:  # What the skipped runs waited for is over.
+        skipping = ActionInstance.objects.filter(pk__in={job.key for job in jobs if job.key}, skips__gt=0)
+        ActionInstance.objects.filter(pk__in=list(skipping.locked(skip=True).values_list("pk", flat=True))).update(
+            skips=0
+        )
+    elif reason in (lanes.EXPIRED, lanes.FAILED):
         instances = lock(job.key for job in jobs if job.key)
         for job in jobs:
             if (instance := instances.get(job.key or 0)) and reason == lanes.FAILED:

@@ -113,7 +113,7 @@ def test_selecting_all_reaches_every_page_of_the_filter_and_nothing_else(admin_c
 
     assert notices(response) == ["Cancelled 400 queued pulls."]
     assert QueuedPull.objects.get().url.endswith("/later")
-    assert LogEntry.objects.get().object_repr == "Cancelled 400 queued pulls"
+    assert LogEntry.objects.get().object_repr == "400 queued pulls"
 
 
 def test_what_cannot_be_undone_is_asked_about_and_a_bad_pace_is_named(admin_client):

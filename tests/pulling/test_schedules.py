@@ -1,9 +1,11 @@
+from datetime import timedelta
+
 import pytest
 
 from pulling import Priority, Request, Retry
 from pulling.models import Pull, QueuedPull, ScheduledPull
 from pulling.testing import respond
-from scheduled_actions import CronTrigger
+from scheduled_actions import CronTrigger, IntervalTrigger
 from scheduled_actions.testing import advance, drain, now
 from tests.site.feeds import Anywhere, Recording, Supplied, TenPerSecond
 from tests.site.marks import marks
@@ -106,7 +108,11 @@ def test_a_disable_survives_scheduling_again_and_enabling_keeps_the_phase(ticks)
     assert ScheduledPull.objects.disable() == 1
     assert not Recording.schedule("k", "/a", every=20).enabled
     advance(49)
-    assert ScheduledPull.objects.pull_now() == ScheduledPull.objects.enable() == 1
+    assert [ScheduledPull.objects.pull_now(), ScheduledPull.objects.enable(), ScheduledPull.objects.pull_now()] == [
+        0,
+        1,
+        1,
+    ]
     advance(11)
     assert ticks == [0, 50, 60]
 
@@ -175,3 +181,10 @@ def test_one_throttled_origin_does_not_hold_up_a_supplied_schedules_others(monke
 def test_one_url_may_have_its_options_beside_it():
     (request,) = Recording.schedule("k", "/a", every=5, params={"page": 2}, properties={"id": 1}).requests
     assert (request.params, request.properties) == ({"page": "2"}, {"id": 1})
+
+
+def test_a_new_pace_keeps_the_schedules_bounds(ticks):
+    Recording.schedule("k", "/a", trigger=CronTrigger("@daily", start_at=now() + timedelta(seconds=100), times=2))
+    ScheduledPull.objects.reschedule(trigger=IntervalTrigger(30))
+    advance(1000)
+    assert ticks == [100, 130]

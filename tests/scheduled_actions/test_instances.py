@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import transaction
+from django.test import override_settings
 
 from scheduled_actions import Action, CronTrigger, InstanceDisabled, IntervalTrigger, OnceTrigger, Retry
 from scheduled_actions.models import ActionInstance, Execution, Job, Trigger
@@ -322,3 +323,30 @@ def test_a_caught_up_run_does_not_wait_for_runs_that_came_after_it(settings):
     instance.executions.earliest().cancel()
     drain()
     assert Job.objects.ready().count() == 2
+
+
+def test_a_one_time_trigger_does_not_fire_again_for_a_change_of_zone():
+    instance = register(trigger=OnceTrigger(at := now()))
+    drain()
+    register(trigger=OnceTrigger(at, timezone="Asia/Tokyo"))
+    drain()
+    assert instance.executions.count() == 1
+
+
+def test_an_edit_leaves_a_retired_instance_silent():
+    instance = register(trigger=IntervalTrigger(60))
+    ActionInstance.objects.update(retired=True)
+    Trigger.objects.update(wake_at=None)
+    instance.change({"priority": 1}, IntervalTrigger(30))
+    advance(100)
+    assert not instance.executions.exists()
+
+
+def test_cancelling_the_run_that_others_were_skipped_for_ends_the_count():
+    instance = register(queue="elsewhere")
+    with override_settings(PACELINE={"QUEUES": ["default"]}):
+        first, *_ = [instance.execute() for _ in range(4)]
+        drain()
+    assert ActionInstance.objects.get().skips == 3
+    first.cancel()
+    assert ActionInstance.objects.get().skips == 0

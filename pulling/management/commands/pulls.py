@@ -10,7 +10,7 @@ from pulling.operating.feeds import feed_reports, of_feed
 from pulling.provider import providers
 from pulling.request import Priority
 from scheduled_actions import CronTrigger
-from scheduled_actions.operating.command import OperatorCommand, lowered, row_id
+from scheduled_actions.operating.command import OperatorCommand, filled, lowered, row_id
 from scheduled_actions.operating.typed import pick
 
 
@@ -54,8 +54,8 @@ class Command(OperatorCommand):
     def _on_schedules(self, name: str, run: Any, help: str) -> ArgumentParser:
         parser = self.subcommand(name, run, help)
         parser.add_argument("keys", nargs="*")
-        parser.add_argument("--prefix", help="Every key that begins so.")
-        parser.add_argument("--feed", help="Only this feed's; alone, all of this feed's.")
+        parser.add_argument("--prefix", type=filled, help="Every key that begins so.")
+        parser.add_argument("--feed", type=filled, help="Only this feed's; alone, all of this feed's.")
         return parser
 
     def feeds(self, given: Namespace) -> None:

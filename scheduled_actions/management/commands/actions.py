@@ -10,7 +10,7 @@ from django.db.models.lookups import Exact
 
 from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.monitoring.health import Report
-from scheduled_actions.operating import executions, terminal, verbs
+from scheduled_actions.operating import editing, executions, terminal, verbs
 from scheduled_actions.operating.command import OperatorCommand, json_text, lowered, row_id
 from scheduled_actions.operating.instances import STATES
 from scheduled_actions.operating.records import execution_record, execution_summary, instance_record
@@ -56,7 +56,8 @@ class Command(OperatorCommand):
         self.print_row(instance_record(_named(given.name)))
 
     def run(self, given: Namespace) -> None:
-        execution = _named(given.name).execute(given.parameters, delay=given.delay)
+        instance = _named(given.name)
+        execution = instance.execute(editing.unmask(given.parameters, instance), delay=given.delay)
         if given.wait:
             return self._follow(execution)
         self.emit(execution_record(execution), [f"{execution} is {execution.status}."])

@@ -4,7 +4,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 import workflows
-from scheduled_actions.operating.command import OperatorCommand, json_text, lowered, row_id
+from scheduled_actions.operating.command import OperatorCommand, filled, json_text, lowered, row_id
 from scheduled_actions.operating.typed import pick
 from workflows import state
 from workflows.models import QueuedEvent, WorkUnit
@@ -84,9 +84,9 @@ class Command(OperatorCommand):
 
 
 def _add_filters(parser: ArgumentParser) -> None:
-    parser.add_argument("--class", dest="workflow")
+    parser.add_argument("--class", dest="workflow", type=filled)
     parser.add_argument("--status", type=lowered, choices=WorkUnit.Status.values)
-    parser.add_argument("--step")
+    parser.add_argument("--step", type=filled)
 
 
 def _filtered(given: Namespace) -> QuerySet[Any]:
@@ -100,6 +100,8 @@ def _filtered(given: Namespace) -> QuerySet[Any]:
 def _named(text: str) -> WorkUnit:
     keyed = WorkUnit.objects.filter(key=text).first()
     numbered = text.strip().removeprefix("#").isdecimal() and WorkUnit.objects.filter(pk=row_id(text)).first()
+    if keyed and numbered and keyed != numbered:
+        raise ValueError(f"{text} is the number of one unit and the id of another: say #{numbered.pk} or #{keyed.pk}.")
     if not (unit := keyed or numbered):
         raise ValueError(f"There is no unit {text}.")
     return unit
