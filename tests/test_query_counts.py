@@ -75,13 +75,13 @@ def test_a_batch_of_pulls_costs_a_fixed_number_and_a_handler_that_writes_adds_it
         assert pull_a_batch(feed) == pulls
 
 
-def test_each_further_action_costs_one_statement(trips):
+def test_each_further_action_costs_one_statement(trips, django_assert_max_num_queries):
     instance = ActionInstance.objects.register(name="quiet", action=quiet, concurrency="allow")
     instance.execute()
     lanes.named("actions").serve(BareShift("actions"))
     for _ in range(50):
         instance.execute()
-    with trips(51):
+    with django_assert_max_num_queries(52):  # The last two find nothing: after the last job, and from the top.
         lanes.named("actions").serve(BareShift("actions"))
     assert not Execution.objects.live().exists()
 

@@ -92,10 +92,12 @@ def writes(
     inserts: Sequence[tuple[str, Columns]],
     unit_updates: Sequence[Columns],
     finishes: bool,
+    strict: bool,
 ) -> Statement:
     """Build one statement of many writes, whose values are `d0`, `i0`, `u0` with `k0`, and so on.
 
     Each row of its result is a kind and an id: "finished" and "inserted" for jobs, "updated" or "watched" for units.
+    If `strict`, it divides by zero unless there are `expected` such rows.
     """
     parts = [FINISHED] if finishes else []
     results = ["SELECT 'finished', id FROM finished"] if finishes else ["SELECT '', 0 WHERE false"]
@@ -113,8 +115,11 @@ def writes(
             f" WHERE t.id = ANY(%(k{n})s::bigint[]) AND t.id = r.id AND t.turn = r.was RETURNING t.id, t.watched)"
         )
         results.append(f"SELECT CASE WHEN watched THEN 'watched' ELSE 'updated' END, id FROM u{n}")
+    result = " UNION ALL ".join(results)
+    if strict:
+        result = f"SELECT 1 / (count(*) = %(expected)s::int)::int FROM ({result}) AS written"
     # One that finishes no job may be in a caller's transaction, whose planner is not ours to pin.
-    return Statement("writes", f"WITH {', '.join(parts)} {' UNION ALL '.join(results)}", by_index=finishes)
+    return Statement("writes", f"WITH {', '.join(parts)} {result}", by_index=finishes)
 
 
 def _records(name: str, columns: Columns) -> str:

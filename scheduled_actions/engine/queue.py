@@ -4,19 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from django.db import DataError
 from django.db.models import QuerySet
 from django.dispatch import Signal
 
 from logging_json.context import dump_context
-from scheduled_actions.engine import bulk, clock, db, lanes, sql, statements, waking
+from scheduled_actions.engine import bulk, clock, lanes, sql, statements, waking
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.errors import ClaimLost, Verdict
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.statements import array, on_postgresql
 
 BATCH = 500
-DIVISION_BY_ZERO = "22012"
 UNCLAIMED = {"cluster": None, "shift": None, "claim": None}
 
 watched_job_ended = Signal()  # Sent with `ref`, in the transaction that ends a job on which `watch` was called.
@@ -116,12 +114,7 @@ def finish_all(jobs: Sequence[Claimed], records: Sequence[bulk.Insertion], *, ch
     """
     if on_postgresql():
         inserts = [call for insertion in records for call in insertion.calls()]
-        try:
-            statements.run(*inserts, sql.finish_all.given(**fences(jobs)), chain=chain)
-        except DataError as error:
-            if db.sqlstate(error) == DIVISION_BY_ZERO:
-                raise ClaimLost from None
-            raise
+        statements.run_strictly(*inserts, sql.finish_all.given(**fences(jobs)), chain=chain)
         return
     with transaction():
         if len(finish(jobs)) < len(jobs):

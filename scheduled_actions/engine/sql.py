@@ -57,6 +57,19 @@ CLAIMED = f"""
     )
 """
 
+# The same for the next job of one queue and priority. It steps over the dead index entries of the jobs before, which
+# until the next vacuum would cost a claim more than all the rest.
+CLAIMED_NEXT = f"""
+    claimed AS (
+        {_TAKE} WHERE id = (
+            SELECT id FROM {JOB}
+            WHERE {_READY_HERE} AND queue = %(queue)s::text AND priority = %(priority)s::bigint
+                AND id > %(after)s::bigint
+            ORDER BY state, lane, queue, priority, id LIMIT 1 FOR UPDATE SKIP LOCKED
+        ) RETURNING job.*
+    )
+"""
+
 claim = Statement("claim", f"WITH RECURSIVE {CLAIMED} SELECT {CLAIMED_COLUMNS} FROM claimed job", by_index=True)
 
 queues = Statement("queues", f"WITH RECURSIVE {QUEUES} SELECT name FROM queues WHERE name IS NOT NULL", by_index=True)

@@ -1,15 +1,20 @@
 """Runs hand-written SQL on PostgreSQL: prepared where that is safe, and several statements to a round trip."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, DataError, connections
+
+from scheduled_actions.engine.errors import ClaimLost
 
 # A queue's size changes faster than its statistics, so a plan made for an empty table must suit a full one too.
 BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan"
+DIVISION_BY_ZERO = "22012"
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 _numbers = count()
 
@@ -88,6 +93,31 @@ def run(*calls: Call, chain: bool = False) -> list[tuple[Any, ...]]:
             cursor.cursor.set_result(-1)
         rows: list[tuple[Any, ...]] = cursor.cursor.fetchall()
         return rows
+
+
+def run_strictly(*calls: Call, chain: bool = False) -> None:
+    """Run calls that divide by zero, and so undo each other, if a claim is lost; then raise `ClaimLost`."""
+    try:
+        run(*calls, chain=chain)
+    except DataError as error:
+        if getattr(error.__cause__, "sqlstate", getattr(error.__cause__, "pgcode", None)) == DIVISION_BY_ZERO:
+            raise ClaimLost from None
+        raise
+
+
+@contextmanager
+def in_place_of_the_transaction() -> Iterator[None]:
+    """Let the last statement of a transaction that has sent nothing else commit by itself, with no BEGIN or COMMIT."""
+    raw: Any = connections[DEFAULT_DB_ALIAS].connection
+    if not hasattr(raw, "pgconn") or raw.pgconn.transaction_status or raw.autocommit:
+        yield
+        return
+    raw.autocommit = True
+    try:
+        yield
+    finally:
+        if not raw.pgconn.transaction_status:  # Otherwise the connection is broken, and is about to be dropped.
+            raw.autocommit = False
 
 
 def array(numbers: Any) -> str:

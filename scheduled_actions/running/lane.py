@@ -1,5 +1,6 @@
 """The lanes of actions: one runs them, and one ends those whose worker died."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ Status = Execution.Status
 class ActionLane(lanes.Lane):
     name = LANE
     _known = ""  # The code that this process ran last. Only an execution of that is marked as running by its claim.
+    _look_from_the_top_at = 0.0
 
     def queues(self) -> Sequence[str] | None:
         return conf().QUEUES
@@ -44,23 +46,30 @@ class ActionLane(lanes.Lane):
         """Complete the last try, and claim the next job. Say whether that claim has recorded its start too."""
         if not on_postgresql():
             return next(iter(shift.claim(1)), None), False
-        completed, *job = shift.claim_by(partial(self._complete_and_start, last))
+        # A run of quick jobs goes on from the last; a look from the top, for urgent ones, comes often enough.
+        goes_on = last is not None and time.monotonic() < self._look_from_the_top_at
+        if not goes_on:
+            self._look_from_the_top_at = time.monotonic() + lanes.LOOKAHEAD / 2
+        completed, *job = shift.claim_by(partial(self._complete_and_start, last, goes_on))
         if last:
             with last.logging():
                 last.announce() if completed else last.end()
         if job[0] is None:
-            return None, False
+            return self._next(shift, None) if goes_on else (None, False)
         shift.worked()
         claimed = Claimed._make(job)
         return claimed, claimed.code == self._known
 
-    def _complete_and_start(self, last: Attempt | None, who: claiming.Claimant) -> Sequence[Any]:
-        return sql.complete_and_start(
+    def _complete_and_start(self, last: Attempt | None, goes_on: bool, who: claiming.Claimant) -> Sequence[Any]:
+        return (sql.complete_and_start_next if goes_on else sql.complete_and_start_best)(
             done=last and last.job.id,
             done_claim=last and last.job.claim,
             result=None if last is None or last.result is None else bulk.dumps(last.result),
             now=clock.time(),
             known=self._known,
+            queue=last and last.job.queue,
+            priority=last and last.job.priority,
+            after=last and last.job.id,
             limit=1,
             queues=self.queues(),
             **who._asdict(),

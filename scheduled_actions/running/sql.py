@@ -1,14 +1,14 @@
 """The action lane's hand-written SQL, for PostgreSQL."""
 
-from scheduled_actions.engine.sql import CLAIMED, CLAIMED_COLUMNS, JOB
+from scheduled_actions.engine.sql import CLAIMED, CLAIMED_COLUMNS, CLAIMED_NEXT, JOB
 from scheduled_actions.engine.statements import Statement
 from scheduled_actions.models.execution import REF
 
-# One commit a job: complete the last, if there is nothing more to its end than that, and start the next.
-complete_and_start = Statement(
-    "complete_and_start",
-    f"""
-    WITH RECURSIVE {CLAIMED},
+
+def _complete_and(claimed: str) -> Statement:
+    """One commit a job: complete the last, if there is nothing more to its end than that, and start the next."""
+    text = f"""
+    WITH RECURSIVE {claimed},
     finished AS (
         DELETE FROM {JOB}
         WHERE id = %(done)s::bigint AND claim = %(done_claim)s::bigint AND NOT cancelled AND NOT watched
@@ -28,6 +28,9 @@ complete_and_start = Statement(
         WHERE id = (SELECT substr(ref, {len(REF) + 1})::bigint FROM claimed WHERE code = %(known)s::text)
     )
     SELECT EXISTS (SELECT FROM finished), {CLAIMED_COLUMNS} FROM (SELECT) one LEFT JOIN claimed job ON true
-    """,
-    by_index=True,
-)
+    """
+    return Statement("complete_and_start", text, by_index=True)
+
+
+complete_and_start_best = _complete_and(CLAIMED)
+complete_and_start_next = _complete_and(CLAIMED_NEXT)

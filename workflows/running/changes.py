@@ -88,8 +88,8 @@ class Changes(Writes):
     def post(self, letter: Stored) -> None:
         self._add_job(MAIL, mail.CODE, None, bulk.dumps(letter), "")
 
-    def send(self) -> None:
-        super().send()
+    def send(self, *, last: bool = False) -> None:
+        super().send(last=last and not (self._ended or self.notices))
         if watched := [mail.of_end(unit.job_ref) for unit, _, _ in self._ended if unit.pk in self.watched]:
             mail.post(*watched)
         notices.give(self.notices)

@@ -86,7 +86,7 @@ class Step:
             changes.pause(unit, [self._arm(branch, changes.time) for branch in branches], stored, self.seconds)
         else:
             changes.complete(unit, stored, self.seconds)
-        changes.send()
+        changes.send(last=True)
         return changes
 
     def _arguments(self) -> list[Event]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from django.db.models import Model
 
-from scheduled_actions.engine import bulk, queue
+from scheduled_actions.engine import bulk, queue, statements
 from scheduled_actions.engine.errors import ClaimLost
 from scheduled_actions.engine.queue import Claimed
-from scheduled_actions.engine.statements import Statement, array, on_postgresql
+from scheduled_actions.engine.statements import Call, Statement, array, on_postgresql
 from workflows import sql
 from workflows.models import WorkUnit
 
@@ -40,23 +40,32 @@ class Writes:
     def update(self, unit: WorkUnit, values: bulk.Values) -> None:
         self._updates[tuple(values)].append({"id": unit.pk, "was": unit.turn, **values})
 
-    def send(self) -> None:
-        """Write it all, in the open transaction. Raise `ClaimLost` if a claim is lost or a unit has moved on."""
+    def send(self, *, last: bool = False) -> None:
+        """Write it all, in the open transaction. Raise `ClaimLost` if a claim is lost or a unit has moved on.
+
+        `last` says that the transaction ends with this, and that the caller wants nothing read back.
+        """
         expected = len(self._finished) + sum(map(len, self._updates.values()))
         if not (expected or self._deletes or self._inserts):
             return
-        if (self._send_at_once() if on_postgresql() else self._send_in_turn()) != expected:
+        if last and on_postgresql():
+            with statements.in_place_of_the_transaction():
+                statements.run_strictly(self._call(expected))
+        elif (self._send_at_once() if on_postgresql() else self._send_in_turn()) != expected:
             raise ClaimLost
 
-    def _send_at_once(self) -> int:
-        values = queue.fences(self._finished) if self._finished else {}
+    def _call(self, expected: int | None = None) -> Call:
+        values: bulk.Values = queue.fences(self._finished) if self._finished else {}
         values |= {f"d{n}": array(ids) for n, ids in enumerate(self._deletes.values())}
         values |= {f"i{n}": bulk.dumps(rows) for n, rows in enumerate(self._inserts.values())}
         for n, updates in enumerate(self._updates.values()):
             # Without the ids, a plan made while the table was small would read all of it.
             values |= {f"u{n}": bulk.dumps(updates), f"k{n}": array(row["id"] for row in updates)}
-        statement = _statement(tuple(self._deletes), tuple(self._inserts), tuple(self._updates), bool(self._finished))
-        rows = statement(**values)
+        shape = tuple(self._deletes), tuple(self._inserts), tuple(self._updates), bool(self._finished)
+        return _statement(*shape, expected is not None).given(expected=expected, **values)
+
+    def _send_at_once(self) -> int:
+        rows = statements.run(self._call())
         self.claimed_ids = sorted(pk for kind, pk in rows if kind == "inserted")
         self.watched = {pk for kind, pk in rows if kind == "watched"}
         return len(rows) - len(self.claimed_ids)
@@ -78,10 +87,13 @@ class Writes:
 
 
 @cache
-def _statement(deletes: Iterable[Any], inserts: Iterable[Any], updates: Iterable[Names], finishes: bool) -> Statement:
+def _statement(
+    deletes: Iterable[Any], inserts: Iterable[Any], updates: Iterable[Names], finishes: bool, strict: bool
+) -> Statement:
     return sql.writes(
         [(model._meta.db_table, column) for model, column in deletes],
         [(model._meta.db_table, bulk.column_types(model, names)) for model, names in inserts],
         [{"id": "bigint", "was": "bigint"} | bulk.column_types(WorkUnit, names) for names in updates],
         finishes,
+        strict,
     )

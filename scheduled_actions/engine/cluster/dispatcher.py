@@ -110,7 +110,7 @@ class Dispatcher:
         return [] if state.closed else self._dispatch()
 
     def _dispatch(self) -> list[str]:
-        self._survey = self._survey or Survey(self.board.cluster, {SITE: self.site_tasks.probe()})
+        self._survey = self._survey or Survey(self.board.cluster, {SITE: self.site_tasks.probe()}, prepared=True)
         found = self._survey.take()
         for timer, earliest in found.timers:
             self._attend(timer, earliest)
