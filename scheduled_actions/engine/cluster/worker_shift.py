@@ -24,7 +24,7 @@ log = Logger(__name__)
 IDLE = 5.0  # The seconds without work after which a shift ends.
 REPORT_EVERY = 5.0
 BACK_OFF = Retry(delay=0.02, max_delay=2, jitter=1)
-BRISK_SHIFTS = (os.cpu_count() or 1) // 2  # The other cores are for the database and the callers.
+BRISK_SHIFTS = os.cpu_count() or 1  # Past this many, shifts of quick jobs only get in each other's way.
 
 
 def serve(lane: str, is_overgrown: Callable[[], bool]) -> None:
