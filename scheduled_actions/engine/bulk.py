@@ -25,26 +25,37 @@ class Insertion(NamedTuple):
     rows: Sequence[Values]
     shared: Values = {}
 
-    def calls(self, notify: str | None = None) -> list[Call]:
+    def calls(self) -> list[Call]:
         if not (rows := self.rows):
             return []
-        given = {name: value for name, value in self.shared.items() if value is not None}
-        statement, defaults = _insertion(self.model, tuple(rows[0]), tuple(given), notify is not None)
+        given = _without_nulls(self.shared)
+        statement, defaults = _inserting(self.model, tuple(rows[0]), tuple(given))
         shared = dumps(defaults | given)
         return [
-            statement.given(rows=dumps(rows[first : first + ROWS_AT_ONCE]), shared=shared, lane=notify)
+            statement.given(rows=dumps(rows[first : first + ROWS_AT_ONCE]), shared=shared)
             for first in range(0, len(rows), ROWS_AT_ONCE)
         ]
 
-    def run(self, notify: str | None = None) -> list[int]:
+    def run(self) -> list[int]:
         if not on_postgresql():
             return _insert_by_orm(*self)
-        return [row[0] for call in self.calls(notify) for row in statements.run(call)]
+        return [row[0] for call in self.calls() for row in statements.run(call)]
 
 
-def insert(model: type[Model], rows: Sequence[Values], *, notify: str | None = None, **shared: Any) -> list[int]:
+def insert(model: type[Model], rows: Sequence[Values], **shared: Any) -> list[int]:
     """Insert rows, and return their ids in order."""
-    return Insertion(model, rows, shared).run(notify)
+    return Insertion(model, rows, shared).run()
+
+
+def insert_and_notify(model: type[Model], row: Values, woken: str) -> int:
+    """Insert one row with no JSON column on PostgreSQL, and wake a lane, in a statement that is quick to plan."""
+    given = _without_nulls(row)
+    statement, defaults = _inserting_one(model, tuple(given))
+    return int(statement(woken=woken, **defaults, **given)[0][0])
+
+
+def _without_nulls(values: Values) -> Values:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def update(model: type[Model], rows: Sequence[Values]) -> None:
@@ -95,19 +106,24 @@ def _insert_by_orm(model: type[Model], rows: Sequence[Values], shared: Values) -
 
 
 @cache
-def _insertion(
-    model: type[Model], varying: tuple[str, ...], shared: tuple[str, ...], notifies: bool
-) -> tuple[Statement, Values]:
-    defaults = {
+def _inserting(model: type[Model], varying: tuple[str, ...], shared: tuple[str, ...]) -> tuple[Statement, Values]:
+    defaults = _defaults(model, (*varying, *shared))
+    types = column_types(model, varying), column_types(model, (*shared, *defaults))
+    return sql.insert_statement(model._meta.db_table, *types), defaults
+
+
+@cache
+def _inserting_one(model: type[Model], given: tuple[str, ...]) -> tuple[Statement, Values]:
+    defaults = _defaults(model, given)
+    return sql.insert_and_notify_statement(model._meta.db_table, column_types(model, (*given, *defaults))), defaults
+
+
+def _defaults(model: type[Model], given: tuple[str, ...]) -> Values:
+    return {
         field.attname: field.get_default()
         for field in model._meta.concrete_fields
-        if not (field.null or field.primary_key or field.has_db_default() or field.attname in (*varying, *shared))
+        if not (field.null or field.primary_key or field.has_db_default() or field.attname in given)
     }
-    fixed = (*shared, *defaults)
-    statement = sql.insert_statement(
-        model._meta.db_table, column_types(model, varying), column_types(model, fixed), notifies
-    )
-    return statement, defaults
 
 
 @cache

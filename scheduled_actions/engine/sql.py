@@ -124,12 +124,18 @@ finish_all = Statement(
 notify = Statement("notify", f"SELECT pg_notify('{CHANNEL}', %(lane)s::text)")
 
 
-def insert_statement(table: str, varying: dict[str, str], shared: dict[str, str], notifies: bool) -> Statement:
+def insert_statement(table: str, varying: dict[str, str], shared: dict[str, str]) -> Statement:
     """Build an insert of many rows. `varying` and `shared` map column names to their types."""
     columns = ", ".join(f'"{name}"' for name in (*varying, *shared))
     source = _records(varying) + (f", json_to_record(%(shared)s::json) AS s({_typed(shared)})" if shared else "")
-    also = f", (SELECT pg_notify('{CHANNEL}', %(lane)s::text))" if notifies else ""
-    return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT * FROM {source} RETURNING id{also}")
+    return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT * FROM {source} RETURNING id")
+
+
+def insert_and_notify_statement(table: str, columns: dict[str, str]) -> Statement:
+    names = ", ".join(f'"{name}"' for name in columns)
+    values = ", ".join(f"%({name})s::{kind}" for name, kind in columns.items())
+    returning = f"id, pg_notify('{CHANNEL}', %(woken)s::text)"
+    return Statement("insert_one", f"INSERT INTO {table} ({names}) VALUES ({values}) RETURNING {returning}")
 
 
 def update_statement(table: str, varying: dict[str, str]) -> Statement:
