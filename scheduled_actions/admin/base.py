@@ -1,5 +1,6 @@
 """What all our admin pages share: a bounded list, and a page for each row that keeps itself up to date."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -53,8 +54,9 @@ class OperatorAdmin(VerbAdmin):
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
         """Ignore case on MySQL too, where `icontains` follows our columns' exact collation."""
-        for word in search_term.split()[:MOST_WORDS]:
-            found = Q()
+        separator = "[\\s/]+" if "group" in self.search_fields else "\\s+"  # An instance is shown as group/name.
+        for word in list(filter(None, re.split(separator, search_term)))[:MOST_WORDS]:
+            found = Q(pk=word.removeprefix("#")) if re.fullmatch("#?[0-9]{1,18}", word) else Q()
             for name in self.search_fields:
                 found |= Q(Contains(Lower(name), word.lower())) | Q((f"{name}__contains", word))
             queryset = queryset.filter(found)

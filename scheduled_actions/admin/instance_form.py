@@ -82,6 +82,9 @@ class InstanceForm(TriggerForm, forms.ModelForm):
             return
         given = self.cleaned_data
         retry = {name: value for name in RETRY_OPTIONS if (value := given[f"retry_{name}"]) not in (None, "")}
+        if not given["kind"] and any(given[name] and name in self.changed_data for name in ARGUMENTS.values()):
+            self.add_error("kind", "Choose the kind of trigger, or clear its time.")
+            return
         if retry and "times" not in retry:
             self.add_error("retry_times", "Give the number of retries, or clear the other retry fields.")
             return

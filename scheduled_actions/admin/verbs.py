@@ -54,9 +54,9 @@ class VerbAdmin(admin.ModelAdmin):
         ]
         return [*own, *super().get_urls()]
 
-    def response_action(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponse | None:
+    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse | None:
         if all(re.fullmatch("[0-9]{1,18}", pk) for pk in request.POST.getlist(ACTION_CHECKBOX_NAME)):
-            return super().response_action(request, queryset)
+            return super().response_action(request, *args, **kwargs)
         self.message_user(request, "That selection is not valid.", messages.WARNING)
         return None
 

@@ -23,6 +23,8 @@ class InstanceRoute(Route):
 
     def save(self, instance: ActionInstance, *, whole: bool) -> None:
         changes = self.checked(self.serializer_class, self.request.data, partial=not whole)
+        if self.request.data.get("enabled", instance.enabled) != instance.enabled:
+            raise exceptions.ValidationError({"enabled": ["It is set by POST to the instance's /enable or /disable."]})
         defaults = editing.shown(ActionInstance()) if whole else {}
         try:
             editing.save(instance, editing.check(instance, defaults | changes))
@@ -66,7 +68,7 @@ class Instance(InstanceRoute):
 
     @described(operation_id="changeScheduledAction")
     def patch(self, request: Any, pk: int) -> Response:
-        """Change the options that are given. A trigger or a retry rule is replaced whole."""
+        """Change the options that are given. Parameters, a trigger or a retry rule are replaced whole."""
         return self._change(whole=False)
 
     @described(operation_id="deleteScheduledAction")

@@ -36,7 +36,7 @@ def guarded(view: View) -> Any:
 def health(request: HttpRequest) -> HttpResponse:
     report = Report()
     problems = [{"kind": each.kind, "critical": each.critical, "title": each.title} for each in report.problems]
-    passes = report.passes(strict="strict" in request.GET)
+    passes = report.passes(strict=request.GET.get("strict", "0").lower() not in ("0", "false", "no"))
     return JsonResponse({"status": report.status, "problems": problems}, status=200 if passes else 503)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db import DatabaseError
 from django.db.models import QuerySet
 
 from scheduled_actions.operating import terminal, words
@@ -79,6 +80,8 @@ class OperatorCommand(BaseCommand):
             self._runs[options["subcommand"]](Namespace(**options))
         except ValueError as error:
             raise CommandError(terminal.printable(str(error))) from error
+        except DatabaseError as error:
+            raise CommandError(f"The database cannot be used. Is it up, and has `migrate` been run? {error}") from error
 
     def emit(self, value: Any, lines: Iterable[str]) -> None:
         text = json.dumps(value, cls=DjangoJSONEncoder, indent=2) if self.as_json else "\n".join(lines)
@@ -115,4 +118,5 @@ class OperatorCommand(BaseCommand):
                 self.note(f"{min(first + BATCH, len(ids)):,} of {len(ids):,}")
         self.emit({"matched": len(ids), "changed": changed}, [f"{verb.done} {words.counted(changed, noun)}."])
         if must_change and ids and not changed:
-            raise CommandError(f"“{verb.label}” does not apply to {'it' if len(ids) == 1 else 'them'} now.")
+            what = rows.model.objects.filter(pk=ids[0]).first() if len(ids) == 1 else "them"
+            raise CommandError(terminal.printable(f"“{verb.label}” does not apply to {what} now."))

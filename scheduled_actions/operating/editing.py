@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, NamedTuple, cast
 
 from django.db import IntegrityError
@@ -11,15 +12,17 @@ from django.db.transaction import atomic
 from logging_json.masking import MASK, mask_data
 from scheduled_actions import options, triggers
 from scheduled_actions.definitions import actions, listeners
+from scheduled_actions.engine import clock
 from scheduled_actions.engine.code import Registry
 from scheduled_actions.engine.retry import Retry
 from scheduled_actions.models import ActionInstance, Trigger
 from scheduled_actions.operating.instances import retry_of, trigger_of
 from scheduled_actions.operating.words import subject
-from scheduled_actions.triggers import BaseTrigger
+from scheduled_actions.triggers import BaseTrigger, OnceTrigger
 
 PLAIN = ("name", "group", "timeout", "concurrency", "owners", "watchers", "priority", "queue")
 TYPE_IT_AGAIN = f"parameters: a value that you changed or moved still holds {MASK}; type its secret again."
+LONG_AGO = timedelta(minutes=1)
 RETRY_CODE = ("when", "declared_when")
 
 
@@ -71,7 +74,11 @@ def rehearse(instance: ActionInstance, spec: object, seed: str) -> tuple[BaseTri
     """Return a trigger, and an unsaved row that shows when it would fire for this instance."""
     row = copy.copy(trigger_of(instance)) or Trigger(seed=seed)
     with _blaming("trigger"):
+        slot = row.next_at
         row.follow(trigger := triggers.from_json(spec))
+        # Code may ask for a moment just gone. From a person it is a slip, and would run at once.
+        if isinstance(trigger, OnceTrigger) and row.next_at and slot != row.next_at < clock.now() - LONG_AGO:
+            raise ValueError("at: that time has passed; use Run now to run it at once")
     return trigger, row
 
 

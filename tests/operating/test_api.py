@@ -154,3 +154,8 @@ def test_the_schema_is_valid_and_lists_the_fields_that_are_served(admin_client, 
     assert len(schema["paths"]) == 10
     assert schema["components"]["schemas"]["ScheduledAction"]["properties"].keys() == instance.keys()
     assert schema["components"]["schemas"]["Execution"]["properties"].keys() == execution.keys()
+
+
+def test_enabled_is_not_silently_ignored(api):
+    assert "enabled" in api("POST", "", NEW | {"enabled": False}).json()
+    assert not ActionInstance.objects.exists()

@@ -57,3 +57,21 @@ def test_a_number_that_is_also_another_units_id_is_refused():
     with pytest.raises(CommandError, match=f"say #{first.pk} or"):
         call_command("workflows", "cancel", str(first.pk))
     assert WorkUnit.objects.live().count() == 2
+
+
+def test_a_time_that_has_passed_or_has_no_kind_is_refused(admin_client):
+    for typed, field in [({"kind": "once", "at": "2020-01-31 09:00"}, "at"), ({"expression": "0 2 * * *"}, "kind")]:
+        assert field in admin_client.post(url(ActionInstance) + "add/", NEW | typed).context["adminform"].form.errors
+
+
+def test_an_instance_is_found_by_the_label_that_the_admin_shows(admin_client):
+    instance = register("report", group="sales")
+    for label in (str(instance), f"#{instance.pk}"):
+        assert list(admin_client.get(url(ActionInstance, q=label)).context["cl"].result_list) == [instance]
+
+
+@pytest.mark.django_db
+def test_a_number_that_is_also_another_instances_name_is_refused():
+    register(number := str(register("first").pk))
+    with pytest.raises(CommandError, match="could be"):
+        call_command("actions", "run", number)

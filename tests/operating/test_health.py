@@ -177,7 +177,11 @@ def test_health_fails_on_a_warning_only_when_strict(cluster, admin_client):
     Recording.provider.disable()
 
     assert admin_client.get("/monitoring/health").json()["status"] == "warning"
-    assert [admin_client.get(f"/monitoring/health{query}").status_code for query in ("", "?strict")] == [200, 503]
+    assert [admin_client.get(f"/monitoring/health{query}").status_code for query in ("", "?strict=0", "?strict")] == [
+        200,
+        200,
+        503,
+    ]
     assert [run(f"paceline status {option}").code for option in ("", "--strict")] == [0, 1]
 
 

@@ -108,11 +108,15 @@ class Command(OperatorCommand):
         return self.apply(verb, _provider(given.provider), must_change=False)
 
     def reschedule(self, given: Namespace) -> None:
+        if (given.every and given.cron) or not (given.every or given.cron or given.priority is not None):
+            raise ValueError("Give --every or --cron, or --priority, or one of each.")
         trigger = CronTrigger(given.cron) if given.cron else None
         self.apply(verbs.RESCHEDULE, _chosen(given), every=given.every, trigger=trigger, priority=given.priority)
 
     def resume(self, given: Namespace) -> None:
-        self.apply(verbs.RESUME, _provider(given.provider), must_change=False)
+        self.apply(verbs.RESUME, rows := _provider(given.provider), must_change=False)
+        if rows.filter(enabled=False).exists():
+            self.note("It is disabled, so its pulls still wait. `pulls enable --provider` lets them go.")
 
     def retry(self, given: Namespace) -> None:
         failed = _of(Pull.objects.filter(status=Pull.Status.FAILED), given.feed)

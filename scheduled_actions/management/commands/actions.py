@@ -60,7 +60,7 @@ class Command(OperatorCommand):
         execution = instance.execute(editing.unmask(given.parameters, instance), delay=given.delay)
         if given.wait:
             return self._follow(execution)
-        self.emit(execution_record(execution), [f"{execution} is {execution.status}."])
+        self.emit(execution_record(execution), [f"{execution} of {instance} is {execution.status}."])
         if execution.status == Execution.Status.SKIPPED:
             raise CommandError(execution.error)
         return None
@@ -83,7 +83,7 @@ class Command(OperatorCommand):
     def history(self, given: Namespace) -> None:
         rows: QuerySet[Any] = (_named(given.name).executions if given.name else Execution.objects).all()
         rows = executions.with_status(rows, given.status) if given.status else rows
-        columns = ["id", "action", "status", "scheduled_for", "seconds", "error"]
+        columns = ["id", "instance", "action", "status", "scheduled_for", "seconds", "error"]
         self.print_rows(rows.defer(*executions.HEAVY).order_by("-pk"), execution_summary, columns)
 
     def execution(self, given: Namespace) -> None:
@@ -94,6 +94,8 @@ class Command(OperatorCommand):
         self.note(f"Waiting for {execution}. Interrupting this leaves it going.")
         if execution.status in Execution.LIVE and not Report().live:
             self.note("No cluster is alive, so it will not run until one starts.")
+        elif execution.status == Execution.Status.QUEUED:
+            self.note("It starts when its time has come and a worker is free.")
         shown: list[str] = []
         progress = None
         while True:
@@ -127,11 +129,13 @@ def _named(text: str) -> ActionInstance:
     splits = [Q(group=text[:at], name=text[at + 1 :]) for at, letter in enumerate(text) if letter == "/"]
     ways = [Q(Q(name=text), *splits, _connector=Q.OR), Q(Exact(Lower("name"), text.lower()))]
     if text.removeprefix("#").isdecimal():
-        ways.insert(1, Q(pk=row_id(text)))
+        ways[0] |= Q(pk=row_id(text))
     for way in ways:
         found = list(ActionInstance.objects.filter(way)[:10])
         if len(found) > 1:
             raise ValueError(f"{text} could be {' or '.join(f'{each.group}/{each.name}' for each in found)}.")
         if found:
             return found[0]
-    raise ValueError(f"No instance is named {text}. `actions list` shows them.")
+    raise ValueError(
+        f"No instance is named {text}. `actions list` shows them; a cluster stores declared ones as it starts."
+    )

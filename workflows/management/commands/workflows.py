@@ -1,3 +1,4 @@
+import dataclasses
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -54,8 +55,14 @@ class Command(OperatorCommand):
             raise ValueError("--state must be a JSON object.")
         if unknown := given.state.keys() - getattr(cls, "__dataclass_fields__", {}).keys():
             raise ValueError(f"--state: {cls.__name__} has no field {min(unknown)}.")
+        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        required = [field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING]
+        if missing := [name for name in required if name not in given.state]:
+            raise ValueError(f"--state needs {', '.join(missing)}.")
+        exists = given.id is not None and WorkUnit.objects.filter(key=given.id).exists()
         unit = workflows.start(state.load(cls, given.state), id=given.id)
-        self.emit(records.unit_summary(unit), [f"{unit} is {unit.status}."])
+        said = f"{unit} has that id already, so nothing was started." if exists else f"{unit} is {unit.status}."
+        self.emit(records.unit_summary(unit) | {"started": not exists}, [said])
 
     def change(self, given: Namespace) -> None:
         if not (given.units or given.workflow or given.status or given.step):
@@ -73,7 +80,9 @@ class Command(OperatorCommand):
             workflows.trigger(given.type, given.data, key=given.key, id=given.id, expires=given.expires)
         else:
             workflows.inform(given.type, given.data, key=given.key, id=given.id)
-        self.emit({"waiting": waiting}, [f"Sent. Units that were waiting for it: {waiting:,}."])
+        fate = "" if waiting else " So it is queued." if given.subcommand == "trigger" else " So it is dropped."
+        once = " If its id has counted already, it is ignored." if given.id else ""
+        self.emit({"waiting": waiting}, [f"Sent. Units that were waiting for it: {waiting:,}.{fate}{once}"])
 
     def events(self, given: Namespace) -> None:
         rows = QueuedEvent.objects.filter(**{"type": given.type} if given.type else {}).order_by("-pk")
