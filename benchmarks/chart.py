@@ -10,8 +10,9 @@ from benchmarks.report import advantage
 
 BARS = [
     ("Pulls, CurlClient : PgQueuer on aiohttp", "pulls", "paceline-curl", "pgqueuer-aiohttp", "per_s"),
+    ("Pulls, CurlClient : PgQueuer on libcurl", "pulls", "paceline-curl", "pgqueuer-curl", "per_s"),
     ("Pulls, RequestsClient : PgQueuer on requests", "pulls", "paceline-requests", "pgqueuer-requests", "per_s"),
-    ("Pulls that update a row : PgQueuer on aiohttp", "updates", "paceline-curl", "pgqueuer-aiohttp", "per_s"),
+    ("Pulls that update a row : PgQueuer on libcurl", "updates", "paceline-curl", "pgqueuer-curl", "per_s"),
     ("No-op actions : Procrastinate", "noop", "paceline", "procrastinate", "per_s"),
     ("Workflow cycles : DBOS", "workflows", "paceline", "dbos-step", "per_s"),
     ("Commit to start, p50 : PgQueuer", "latency", "paceline-action", "pgqueuer", "commit_p50_ms"),

@@ -1,0 +1,95 @@
+import re
+import subprocess
+
+import pytest
+from django.db import connection
+
+from pulling.clients.conformance.servers import Server
+from tests.docs.conftest import ROOT, examples
+from tests.support.cluster import wait_for
+
+pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="These sites use SQLite whatever the tests use.")
+PAGES = sorted(path.relative_to(ROOT) for path in ROOT.glob("docs/*.md") if path.name != "tutorial.md")
+SETTINGS = re.compile(r"^(INSTALLED_APPS|DATABASES|Q_CLUSTER|PACELINE|LOGGING|REST_FRAMEWORK)\b", re.MULTILINE)
+VISIT = """
+from django.contrib.auth.models import User
+from django.contrib.staticfiles import finders
+from django.test import Client
+import re
+client = Client(headers={"host": "localhost"})
+client.force_login(User.objects.create_superuser("admin"))
+pages = client.get("/admin/").text
+for link in sorted(set(re.findall(r'href="(/admin/(?:scheduled_actions|pulling|workflows)/[^"]*)"', pages))):
+    response = client.get(link, follow=True)
+    assert response.status_code == 200, link
+    pages += response.text
+assert all(map(finders.find, set(re.findall(r'"/static/([^"]+)"', pages))))
+print(pages)
+"""
+RUN_A_PAGE = """
+import importlib, unittest
+from django.test import TestCase
+
+class Page(TestCase):
+    def test_{name}(self):
+        found = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module("examples_{name}"))
+        result = unittest.TestResult()
+        for suite in found:
+            for case in suite:
+                if case.__module__ == "examples_{name}":
+                    case.run(result)
+        assert result.wasSuccessful(), result.errors + result.failures
+"""
+
+
+def test_the_readme_leads_to_a_scheduled_pull_seen_in_the_admin(site):
+    assert (
+        sum(len([line for line in each.splitlines() if line and line[0] != "#"]) for each in examples("README.md"))
+        <= 25
+    )
+    with Server({"/matches/7": {"goals": 1}}) as server:
+        site.follow("README.md", "scores", **{"https://api.example.com": server.origin})
+        site.manage("migrate")
+        with subprocess.Popen([site.python, "manage.py", "qcluster"], cwd=site.folder, env=site.env) as cluster:
+            try:
+                wait_for(lambda: server.received)
+            finally:
+                cluster.terminate()
+    assert cluster.returncode == 0
+    assert f"{server.origin}/matches/7" in site.manage("shell", "--command", VISIT)
+
+
+def test_the_tutorials_own_test_passes(site):
+    site.follow("docs/tutorial.md", "rates")
+    site.manage("makemigrations", "rates")
+    assert "Ran 1 test" in site.manage("test")
+
+
+def test_every_other_pages_examples_run(site, monkeypatch):
+    monkeypatch.setenv("MONITORING_TOKEN", "secret")
+    settings = site.folder / "mysite/settings.py"
+    original = settings.read_text()
+    pages = {page.stem: examples(page) for page in PAGES}
+    for example in (each for page in pages.values() for each in page if SETTINGS.search(each)):
+        exec(f"{original}\n{example}", {"__file__": str(settings)})
+
+    settings.write_text(
+        "\n".join([original, *examples("docs/settings.md"), "SPORTSDATA_KEY = PARTNER_PATH_KEY = 'secret'"])
+    )
+    code = {name: "\n".join(each for each in page if not SETTINGS.search(each)) for name, page in pages.items()}
+    if "INSTALLED_PYTHON" in site.env:  # It has no extras.
+        code = {name: text for name, text in code.items() if name not in ("clients", "rest")}
+    for name, text in code.items():
+        (site.folder / f"examples_{name}.py").write_text(f"urlpatterns = []\n{text}")
+        (site.folder / f"test_{name}.py").write_text(RUN_A_PAGE.format(name=name))
+    assert f"Ran {len(code)} tests" in site.manage("test")
+
+
+@pytest.mark.parametrize("page", ["README.md", *map(str, PAGES), "docs/tutorial.md"])
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
