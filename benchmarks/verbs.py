@@ -96,7 +96,7 @@ def grow(model, rows, **changed):
     table, quote = model._meta.db_table, connection.ops.quote_name
     columns = [field.column for field in model._meta.concrete_fields if not field.primary_key]
     while (stored := model._base_manager.count()) < rows:
-        step = model._base_manager.latest("pk").pk
+        step = stored * 10**8
         values = ", ".join(changed.get(column, quote(column)).format(step=step) for column in columns)
         with connection.cursor() as cursor:
             copy = f"SELECT {values} FROM {table} LIMIT {min(stored, rows - stored)}"

@@ -3,6 +3,7 @@
 import gzip
 import random
 import zlib
+from collections.abc import Callable
 from threading import Barrier
 
 import pytest
@@ -81,9 +82,9 @@ class Basics(Harness):
         headers = self.driver().response(self.serve({"/": Raw(raw)}).url()).headers
         assert (headers.get_all("Set-Cookie"), headers["x"]) == (["a=1", "b=é"], "one two")
 
-    @pytest.mark.parametrize(("coding", "body"), [("gzip", gzip.compress(b"hi")), ("deflate", zlib.compress(b"hi"))])
-    def test_compression_is_asked_for_and_undone(self, coding: str, body: bytes) -> None:
-        server = self.serve({"/": (200, body, {"Content-Encoding": coding})})
+    @pytest.mark.parametrize(("coding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+    def test_compression_is_asked_for_and_undone(self, coding: str, compress: Callable[[bytes], bytes]) -> None:
+        server = self.serve({"/": (200, compress(b"hi"), {"Content-Encoding": coding})})
         assert self.driver().response(server.url()).content == b"hi"
         assert coding in server.received[0].headers["accept-encoding"]
 
