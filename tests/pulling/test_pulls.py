@@ -330,10 +330,10 @@ def test_a_pull_follows_its_feed_to_a_new_provider_and_to_a_new_name(monkeypatch
     drain()
     assert QueuedPull.objects.get().queue == Other.provider.dotted_path
 
-    Job.objects.update(code="gone.Feed")
+    Job.objects.update(code="formerly.Recording")
     Other.provider.enable()
     drain()
-    type("Renamed", (Recording,), {"aliases": ["gone.Feed"]})
+    type("Renamed", (Recording,), {"aliases": ["formerly.Recording"]})
     with respond(ANY):
         drain()
     assert statuses() == ["succeeded"]
