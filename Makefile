@@ -59,7 +59,7 @@ package: $(VENV)/.dev
 # The tests, on the lowest version of each dependency that pyproject.toml admits.
 lowest:
 	$(MAKE) .venv-lowest/.dev VENV=.venv-lowest
-	.venv-lowest/bin/python $(PIP) $$(grep -o '"[a-z0-9-]*>=[0-9.]*' pyproject.toml | grep -v hatchling | sed 's/"//; s/>=/==/')
+	.venv-lowest/bin/python $(PIP) $$(grep -o '"[a-zA-Z][a-zA-Z0-9_-]*>=[0-9.]*' pyproject.toml | grep -v hatchling | sed 's/"//; s/>=/==/')
 	$(MAKE) test VENV=.venv-lowest
 
 opensearch: $(VENV)/.project .venv-opensearch/bin/opensearch
