@@ -30,6 +30,7 @@ class Work:
     retry: ClassVar[Retry | None] = None  # For a step that raises.
     aliases: ClassVar[Sequence[str]] = ()  # Former dotted paths of the class.
     step_aliases: ClassVar[Mapping[str, str]] = {}  # Former names of steps, each with its present one.
+    _dotted_path: ClassVar[str]  # As registered: `make_dataclass` changes a class's module afterwards.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -50,7 +51,8 @@ class Work:
                 if vars(first).get("__dataclass_fields__") is fields:
                     works.defined[path] = cls
                     return
-        works.add(path_of(cls), cls, vars(cls).get("aliases", ()))
+        cls._dotted_path = path_of(cls)
+        works.add(cls._dotted_path, cls, vars(cls).get("aliases", ()))
 
     def start(self) -> Pause | None:
         raise NotImplementedError(f"{type(self).__name__} needs a start() method.")

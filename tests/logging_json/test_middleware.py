@@ -55,6 +55,7 @@ def get(request):
     return async_to_sync(AsyncClient(raise_request_exception=False).get)
 
 
+@pytest.mark.filterwarnings("ignore:.* will not have a default mailer")  # The newest Django, mailing its admins.
 @pytest.mark.parametrize("url", ["/", "/async", "/missing", "/failing"])
 def test_every_line_of_a_request_has_its_id_and_no_later_line_does(configure, get, url):
     output = configure()

@@ -8,7 +8,6 @@ from django.db import models
 
 from scheduled_actions.engine import clock
 from scheduled_actions.engine.awaitable import Ending
-from scheduled_actions.engine.code import path_of
 from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
 from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH, check_name
 from workflows import state as states
@@ -54,7 +53,7 @@ class WorkUnitQuerySet(PrimaryQuerySet["WorkUnit"]):
 
     def of(self, cls: type[Work]) -> "WorkUnitQuerySet":
         """Keep the units of this class, under any of its names."""
-        return self.filter(name__in=works.names(path_of(cls)))
+        return self.filter(name__in=works.names(cls._dotted_path))
 
     def about(self, subject: models.Model) -> "WorkUnitQuerySet":
         return self.filter(**subject_columns(subject))

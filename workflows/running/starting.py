@@ -6,7 +6,6 @@ from django.db.transaction import atomic
 
 from logging_json.context import dump_context
 from scheduled_actions.engine import bulk, clock, queue, waking
-from scheduled_actions.engine.code import path_of
 from scheduled_actions.engine.statements import on_postgresql
 from scheduled_actions.engine.storable import check_name
 from workflows import signals, sql, state
@@ -23,7 +22,7 @@ def start(work: Work, id: object, subject: Model | None) -> WorkUnit:
     if cls.start is Work.start:
         raise ValueError(f"{cls.__name__} needs a start() method.")
     unit = WorkUnit(
-        name=path_of(cls),
+        name=cls._dotted_path,
         key=None if id is None else check_name(id, "id"),
         step=FIRST_STEP,
         needs=FIRST_STEP,
