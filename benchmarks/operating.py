@@ -14,6 +14,7 @@ import time
 from functools import partial
 
 import django
+import structlog
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
@@ -110,6 +111,7 @@ def main(rows):
 if __name__ == "__main__":
     if connection.vendor != "postgresql":
         sys.exit("Set DATABASE_URL to a PostgreSQL server: `python -m tests.support.databases postgresql` starts one.")
+    structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
     logging.disable(logging.ERROR)
     utils.setup_test_environment()
     databases = utils.setup_databases(verbosity=0, interactive=False)
