@@ -88,6 +88,6 @@ $(VENV)/.mysql: | $(VENV)/.dev
 
 .venv-bench/.installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python $(PIP) --editable '.[curl]' --requirement benchmarks/requirements.txt
+	.venv-bench/bin/python $(PIP) --editable '.[conformance,curl]' --requirement benchmarks/requirements.txt
 	.venv-bench/bin/python $(PIP) --no-deps django-celery-beat==2.9.0
 	@touch $@
