@@ -11,18 +11,15 @@ from django.utils import timezone
 
 from scheduled_actions import IntervalTrigger, OnceTrigger, Retry
 from scheduled_actions.models import ActionInstance, Cluster, Execution, Job, MissingCode
-from tests.site.actions import Heard, Note, hang, quiet, wait_async
+from tests.site.actions import Heard, hang, quiet, register, wait_async
 from tests.site.marks import let_go, marks
 from tests.support.cluster import is_alive, wait_for, wait_for_status
+from tests.support.vendors import needs_row_locks
 
 MANY = {"workers": 9}
 WAYS = [(hang, {"how": how}) for how in ("loop", "sleep", "deaf", "c", "query", "children")] + [
     (wait_async, {"seconds": 1000})
 ]
-
-
-def register(**options):
-    return ActionInstance.objects.register(**{"name": "note", "action": Note} | options)
 
 
 def heard(event):
@@ -115,7 +112,7 @@ def test_four_clusters_fire_each_due_trigger_once(start_cluster):
     assert Execution.objects.count() == Execution.objects.values("instance").distinct().count() == 200
 
 
-@pytest.mark.skipif(connection.vendor == "sqlite", reason="An open write transaction blocks all of SQLite.")
+@needs_row_locks
 def test_an_open_transaction_of_the_sites_holds_up_only_the_rows_that_it_touches(start_cluster):
     start_cluster().wait_until_up()
     soon = timezone.now() + timedelta(seconds=1)

@@ -2,10 +2,10 @@
 
 import os
 import signal
+from functools import partial
 
 import psutil
 import pytest
-from django.db import connection
 from django_q.models import Success
 from django_q.tasks import async_task
 
@@ -13,16 +13,16 @@ from pulling import Poll
 from pulling.models import Pull
 from scheduled_actions import IntervalTrigger, Retry
 from scheduled_actions.engine.lanes import reserved_workers
-from scheduled_actions.models import ActionInstance, Cluster, Execution
-from tests.site.actions import Note, hang, quiet
+from scheduled_actions.models import Cluster, Execution
+from tests.site import actions
+from tests.site.actions import hang, quiet
 from tests.site.feeds import Recording, is_ready, look
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
 from tests.support.cluster import is_alive, wait_for, wait_for_status
+from tests.support.vendors import with_a_server
 
-
-def register(**options):
-    return ActionInstance.objects.register(**{"name": "note", "action": Note, "concurrency": "allow"} | options)
+register = partial(actions.register, concurrency="allow")
 
 
 def assert_all_kinds_of_work_are_done(server):
@@ -152,7 +152,7 @@ def test_workers_are_still_recycled(start_cluster, q, paceline):
     assert not Execution.objects.filter(status__in=Execution.BAD).exists()
 
 
-@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no sessions to count.")
+@with_a_server
 def test_the_dispatcher_keeps_its_connections_whatever_conn_max_age_is(start_cluster):
     cluster = start_cluster(database={"CONN_MAX_AGE": 0})
     wait_for(lambda: marks("cluster started"))

@@ -2,11 +2,14 @@ import unittest
 from datetime import timedelta
 
 import pytest
+from django.db import IntegrityError
 from django.test import TestCase
 from django.utils import timezone
 
 from scheduled_actions.engine import clock
 from scheduled_actions.testing import advance, now
+from tests.scheduled_actions.helpers import run
+from tests.site.models import Write
 
 
 def is_real_time():
@@ -32,6 +35,12 @@ def test_the_clock_goes_back_after_each_unittest_test():
     assert Case().run().wasSuccessful()
     assert clock.stand_in is None
     assert is_real_time()
+
+
+@pytest.mark.django_db
+def test_a_database_error_in_an_action_leaves_the_tests_transaction_usable():
+    execution = run(lambda context: [Write.objects.create(pk=1), Write.objects.create(pk=1)])
+    assert IntegrityError.__name__ in execution.error
 
 
 class InsideATestCase(TestCase):

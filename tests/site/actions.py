@@ -10,11 +10,11 @@ from django.db import connection
 from django.dispatch import receiver
 
 from scheduled_actions import Action, ExecutionListener, IntervalTrigger, action, command
+from scheduled_actions.models import ActionInstance
 from scheduled_actions.signals import cluster_started
+from tests.site import FLAVOURS
 from tests.site.marks import hold, mark
 from tests.site.models import Write
-
-FLAVOURS = os.environ.get("TEST_FLAVOURS", "").split()  # Makes one cluster's code differ from another's.
 
 
 class Note(Action):
@@ -111,3 +111,7 @@ if "commands" in FLAVOURS:
     command("say", "héllo; echo $HOME", name="greet")
     command("say", "sorry", "--exit=3", name="fail")
     command("say", "wait", "--hold=command", name="wait")
+
+
+def register(**options):
+    return ActionInstance.objects.register(**{"name": "note", "action": Note} | options)

@@ -3,10 +3,9 @@ import signal
 import time
 
 from pulling import BadResponse, Credentials, Feed, Provider, Retry, Throttled
+from tests.site import FLAVOURS
 from tests.site.marks import hold, mark, marks
 from tests.site.models import Write
-
-FLAVOURS = os.environ.get("TEST_FLAVOURS", "").split()
 
 
 class Base(Provider):

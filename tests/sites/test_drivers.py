@@ -7,9 +7,10 @@ from django.conf import settings
 from pulling.models import Pull
 from tests.site.feeds import Recording
 from tests.site.marks import let_go, marks
-from tests.sites.work import assert_a_query_can_be_cancelled, assert_it_all_works, on_postgresql
+from tests.sites.work import assert_a_query_can_be_cancelled, assert_it_all_works
 from tests.support.cluster import wait_for
 from tests.support.pgbouncer import PgBouncer
+from tests.support.vendors import on_postgresql
 
 pytestmark = on_postgresql
 
@@ -32,23 +33,23 @@ def test_a_pool_used_before_the_fork_starves_neither_handlers_nor_heartbeats(sta
     wait_for(lambda: Pull.objects.count() == pulled + 6)
 
 
-def test_server_side_binding_with_prepared_statements(switch_database, start_cluster, server):
+def test_it_all_works_with_server_side_binding_with_prepared_statements(switch_database, start_cluster, server):
     switch_database(OPTIONS={"server_side_binding": True, "prepare_threshold": 0})
     assert_it_all_works(start_cluster, server)
     assert_a_query_can_be_cancelled()
 
 
-def test_prepared_statements_alone(start_cluster, server):
+def test_it_all_works_with_prepared_statements_alone(start_cluster, server):
     assert_it_all_works(start_cluster, server, database={"OPTIONS": {"prepare_threshold": 0}})
 
 
-def test_psycopg2(start_cluster, server, tmp_path):
+def test_it_all_works_on_psycopg2(start_cluster, server, tmp_path):
     (tmp_path / "psycopg.py").write_text("raise ImportError")
     assert_it_all_works(start_cluster, server, env={"PYTHONPATH": str(tmp_path)})
     assert_a_query_can_be_cancelled()
 
 
-def test_pgbouncer_in_transaction_mode(servers, switch_database, start_cluster, server):
+def test_it_all_works_behind_pgbouncer_in_transaction_mode(servers, switch_database, start_cluster, server):
     pooler = servers.enter_context(PgBouncer(os.environ["DATABASE_URL"], default_pool_size=5))
     switch_database(HOST=pooler.host, PORT=pooler.port, DISABLE_SERVER_SIDE_CURSORS=True)
     assert_it_all_works(start_cluster, server)

@@ -17,11 +17,11 @@ from tests.site import feeds
 from tests.site.actions import Note
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
-from tests.sites.work import ANSWERS, on_postgresql
+from tests.sites.work import ANSWERS
 from tests.support.cluster import wait_for, wait_for_status
 from tests.support.databases import PostgreSQL
-
-with_a_server = pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no server.")
+from tests.support.signals import connected
+from tests.support.vendors import on_postgresql, with_a_server
 
 
 def a_poll_whose_callback_holds_its_lock():
@@ -111,9 +111,5 @@ def test_a_handler_that_loses_every_deadlock_gets_its_feeds_retries(db, monkeypa
 
 
 def test_a_start_that_an_outage_cuts_short_does_not_count(db):
-    signals.cluster_started.connect(fail)
-    try:
-        with pytest.raises(OperationalError):
-            syncing.start()
-    finally:
-        signals.cluster_started.disconnect(fail)
+    with connected(fail, signals.cluster_started), pytest.raises(OperationalError):
+        syncing.start()

@@ -2,8 +2,6 @@
 
 from datetime import timedelta
 
-import pytest
-from django.db import connection
 from django.utils import timezone
 from django_q.models import Success
 from django_q.tasks import async_task
@@ -19,7 +17,6 @@ from tests.site.models import Write
 from tests.site.workflows import Listener
 from tests.support.cluster import wait_for, wait_for_status
 
-on_postgresql = pytest.mark.skipif(connection.vendor != "postgresql", reason="It is about PostgreSQL.")
 ANSWERS = {f"/{name}": {"ready": True} for name in ("pull", "tick", "metered", "light", "conditional", "poll")}
 WRITES = ["conditional", "function poll", "metered", "pull", "request poll", "step", "tick", "timer"]
 
@@ -68,7 +65,6 @@ def assert_it_all_works(start_cluster, server, **options):
 
 
 def assert_a_query_can_be_cancelled():
-
     execution = ActionInstance.objects.register(name="hang", action=hang).execute({"how": "query"})
     wait_for(lambda: marks("hanging"))
     execution.cancel()

@@ -1,7 +1,8 @@
-from contextlib import contextmanager
-
 import workflows
 from scheduled_actions.testing import drain
+from workflows.models import QueuedEvent
+
+DAY = 86_400
 
 
 def started(work, **options):
@@ -16,15 +17,9 @@ def fresh(row):
     return row
 
 
-@contextmanager
-def hearing(signal):
-    heard = []
+def queued():
+    return list(QueuedEvent.objects.order_by("number").values_list("data", flat=True))
 
-    def receive(signal, **keywords):
-        heard.append(keywords)
 
-    signal.connect(receive)
-    try:
-        yield heard
-    finally:
-        signal.disconnect(receive)
+def timeline(unit):
+    return [(entry.step, entry.outcome, entry.event and entry.event.data) for entry in unit.timeline.all()]

@@ -81,3 +81,11 @@ def test_a_class_with_slots_is_registered_once_at_start_up(monkeypatch):
         number: int = 1
 
     assert list(works.defined.values()) == [Slotted]
+
+
+def test_an_async_step_is_refused_when_its_class_is_defined():
+    with pytest.raises(ValueError, match=r"Eager\.start is async"):
+
+        class Eager(Work):
+            async def start(self):
+                pass

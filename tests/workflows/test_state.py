@@ -1,6 +1,6 @@
 import enum
 import uuid
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -9,10 +9,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import workflows
-from scheduled_actions.testing import drain
 from tests.site.models import Write
-from tests.site.workflows import Listener
-from tests.workflows.helpers import fresh, started
+from tests.workflows.helpers import started
 from workflows import Work
 from workflows.models import WorkUnit
 
@@ -103,30 +101,3 @@ class Plain(Work):
 def test_attributes_outside_a_dataclass_are_refused():
     with pytest.raises(ValueError, match=r"Plain\.account would be lost"):
         workflows.start(Plain("alice"))
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Grown(Work):
-    old: int
-    plain: int = 3
-    made: list[int] = field(default_factory=lambda: [4])
-
-    def start(self):
-        return self.pause_for("ping", then=self.start)
-
-
-def test_a_unit_stored_by_other_versions_of_its_class_goes_on():
-    unit = workflows.start(Grown(old=1))
-    WorkUnit.objects.update(state={"old": 2, "unknown": 5})
-    drain()
-
-    assert (fresh(unit).status, unit.state) == ("paused", {"old": 2, "plain": 3, "made": [4], "unknown": 5})
-
-
-def test_stored_state_that_no_longer_fits_fails_the_unit_by_name():
-    unit = workflows.start(Listener())
-    WorkUnit.objects.update(state={"times": "many"})
-    drain(raise_errors=False)
-
-    assert fresh(unit).status == "failed"
-    assert "Listener.times cannot be read" in unit.error

@@ -1,13 +1,11 @@
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-
 import pytest
-from django.db import connection, transaction
+from django.db import transaction
 
 from scheduled_actions.engine import claiming, clock, queue
 from scheduled_actions.engine.errors import Verdict
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.rescue import rescue
+from tests.support.threads import in_threads
 
 
 def claim(limit):
@@ -20,18 +18,15 @@ def add(count, **shared):
 
 @pytest.mark.django_db(transaction=True)
 def test_racing_workers_claim_each_job_once():
-    ids, barrier = add(200), Barrier(4)
+    ids = add(200)
 
-    def work(_):
-        barrier.wait()
+    def work():
         taken = []
         while Job.objects.ready().exists():
             taken += [job.id for job in claim(7)]
-        connection.close()
         return taken
 
-    with ThreadPoolExecutor(4) as pool:
-        assert sorted(pk for taken in pool.map(work, range(4)) for pk in taken) == ids
+    assert sorted(pk for taken in in_threads(*[work] * 4) for pk in taken) == ids
 
 
 @pytest.mark.django_db

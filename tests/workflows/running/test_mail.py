@@ -10,10 +10,11 @@ import workflows
 from logging_json.testing import capture
 from scheduled_actions.models import Job
 from scheduled_actions.testing import advance, drain, now
-from tests.site.workflows import Fragile, Holder, Listener, Parent, Poller, note, notes
+from tests.site.workflows import Listener, note, notes
+from tests.support.vendors import needs_row_locks
 from tests.workflows.helpers import fresh, started
 from workflows import Work, inform, trigger
-from workflows.models import QueuedEvent, Wait, WorkUnit
+from workflows.models import QueuedEvent, WorkUnit
 from workflows.running import awaited, mail, matching
 from workflows.running.changes import Changes
 
@@ -98,7 +99,7 @@ def test_a_failure_is_dated_by_when_it_happened():
     assert awaited.ends(parent.branches)[child.job_ref]["at"] == changes.now.timestamp() < now().timestamp()
 
 
-@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no row locks.")
+@needs_row_locks
 @pytest.mark.django_db(transaction=True)
 def test_an_open_discard_holds_up_only_its_own_events():
     trigger("ping", 1, key="held")
@@ -129,39 +130,6 @@ def test_an_open_discard_holds_up_only_its_own_events():
     assert (meanwhile, notes("heard")) == ([3], [3, 1])
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL's planner is pinned.")
-@pytest.mark.django_db(transaction=True)
-def test_a_callers_transaction_keeps_its_planner_settings():
-    trigger("ping")
-    failed, polling = started(Fragile()), started(Poller())
-    with transaction.atomic(), connection.cursor() as cursor:
-        assert (failed.retry(), polling.cancel()) == (True, True)
-        workflows.start(Holder())
-        trigger("ping")
-        inform("ping")
-        cursor.execute("SELECT current_setting('enable_seqscan'), current_setting('plan_cache_mode')")
-        assert cursor.fetchone() == ("on", "auto")
-
-
-def test_deleting_a_unit_that_was_read_before_it_was_watched_wakes_its_parent():
-    child = started(Listener())
-    started(Parent(child.pk))
-    child.delete()
-    drain()
-
-    assert notes("child") == [["deleted", None]]
-
-
-def test_a_late_abandon_spares_a_poll_that_has_a_new_waiter():
-    refs = [started(Poller()).branches[0]["key"]]
-    awaited.abandon_when_free(refs)
-    assert Job.objects.filter(ref__in=refs).exists()
-
-    Wait.objects.all().delete()
-    awaited.abandon_when_free(refs)
-    assert not Job.objects.filter(ref__in=refs).exists()
-
-
 def test_informing_many_units_takes_several_letters_and_counts_its_id_once(monkeypatch):
     monkeypatch.setattr(matching, "UNITS_AT_ONCE", 2)
     monkeypatch.setattr(matching, "STATES_AT_ONCE", 1)
@@ -173,13 +141,3 @@ def test_informing_many_units_takes_several_letters_and_counts_its_id_once(monke
         drain()
 
     assert (notes("heard"), Job.objects.count()) == ([1] * 5, 0)
-
-
-def test_an_event_that_was_failed_on_is_not_given_back_after_a_retry():
-    unit = started(Fragile())
-    trigger("ping")
-    drain(raise_errors=False)
-    unit.retry()
-    unit.cancel()
-
-    assert not QueuedEvent.objects.exists()

@@ -3,7 +3,9 @@ from dataclasses import dataclass
 import pytest
 
 import workflows
+from pulling import Feed, Poll
 from pulling.models import PollState
+from pulling.testing import respond
 from scheduled_actions.models import Execution, Job
 from scheduled_actions.testing import advance, drain
 from tests.site.marks import marks
@@ -11,6 +13,7 @@ from tests.site.workflows import Caller, Fragile, Holder, Listener, Parent, Poll
 from tests.workflows.helpers import fresh, started
 from workflows import Work, trigger
 from workflows.models import Wait, WorkUnit
+from workflows.running import awaited
 
 pytestmark = pytest.mark.django_db
 
@@ -136,3 +139,57 @@ def test_a_unit_hears_that_the_unit_it_waits_for_was_deleted():
     drain()
 
     assert (notes("child"), Job.objects.count(), Wait.objects.count()) == ([["deleted", None]], 0, 0)
+
+
+def test_deleting_a_unit_that_was_read_before_it_was_watched_wakes_its_parent():
+    child = started(Listener())
+    started(Parent(child.pk))
+    child.delete()
+    drain()
+
+    assert notes("child") == [["deleted", None]]
+
+
+def test_a_late_abandon_spares_a_poll_that_has_a_new_waiter():
+    refs = [started(Poller()).branches[0]["key"]]
+    awaited.abandon_when_free(refs)
+    assert Job.objects.filter(ref__in=refs).exists()
+
+    Wait.objects.all().delete()
+    awaited.abandon_when_free(refs)
+    assert not Job.objects.filter(ref__in=refs).exists()
+
+
+def test_drain_does_not_raise_an_error_that_on_failure_handles():
+    workflows.start(Caller(failures=9, recovers=True))
+    drain()
+    assert len(notes("declined")) == 1
+
+    workflows.start(Caller(failures=9))
+    with pytest.raises(RuntimeError, match="declined"):
+        drain()
+
+
+class Exports(Feed):
+    pass
+
+
+def is_ok(response):
+    return response.status == 200
+
+
+@dataclass
+class Exporting(Work):
+    def start(self):
+        poll = Poll(Exports.request("https://example.com/export")).until_true(is_ok).static_delay(10)
+        return self.pause_for(poll.execute(), then=self.ready)
+
+    def ready(self, event):
+        note("size", len(event.data.content))
+
+
+def test_a_polled_request_gives_its_whole_response_to_the_step_alone():
+    with respond({"/export": b"x" * 1_500_000}):
+        unit = started(Exporting())
+
+    assert (notes("size"), unit.timeline.last().event.data) == ([1_500_000], None)

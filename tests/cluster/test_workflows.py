@@ -3,12 +3,9 @@
 import os
 import random
 import signal
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-from django.db import connection, transaction
+from django.db import transaction
 
 import workflows
 from scheduled_actions.models import Job
@@ -16,11 +13,12 @@ from tests.site.marks import let_go, marks
 from tests.site.models import Write
 from tests.site.workflows import Caller, Holder, Listener, Poller, Stuck, Unlucky, notes
 from tests.support.cluster import wait_for, wait_for_status
+from tests.support.threads import in_threads
+from tests.support.vendors import needs_row_locks
 from workflows import trigger
 from workflows.models import QueuedEvent, TimelineEntry, WorkUnit
 
 RACES = 200
-needs_row_locks = pytest.mark.skipif(connection.vendor == "sqlite", reason="On SQLite one writer blocks all others.")
 
 
 def working(count):
@@ -29,20 +27,6 @@ def working(count):
 
 def settled():
     wait_for(lambda: not Job.objects.exists())
-
-
-def in_threads(*jobs):
-    barrier = threading.Barrier(len(jobs))
-
-    def run(job):
-        barrier.wait()
-        try:
-            return job()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        return list(pool.map(run, jobs))
 
 
 def test_a_step_whose_worker_is_killed_runs_again_and_commits_once(start_cluster):

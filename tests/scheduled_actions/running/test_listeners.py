@@ -1,0 +1,56 @@
+import pytest
+
+from logging_json.testing import capture
+from scheduled_actions import ExecutionListener, Retry, signals
+from scheduled_actions.models import Execution
+from scheduled_actions.testing import drain
+from tests.scheduled_actions.helpers import heard, statuses
+from tests.site.actions import Heard, Note, register
+from tests.support.signals import connected
+
+pytestmark = pytest.mark.django_db
+
+
+class Clumsy(ExecutionListener):
+    def on_start(self, context):
+        raise RuntimeError("clumsy")
+
+    on_complete = on_start
+
+
+def test_listeners_hear_the_start_and_the_saved_end():
+    register(listener=Heard).execute()
+    register(name="bad", listener=Heard, parameters={"fail": 1}).execute()
+    with pytest.raises(RuntimeError, match="try 1 failed"):
+        drain()
+    assert heard() == [("start", None), ("complete", "completed"), ("start", None), ("error", "failed")]
+    assert "RuntimeError: try 1 failed" in Execution.objects.latest().error
+    assert "Traceback" in Execution.objects.latest().error
+
+
+def test_each_listener_method_has_a_signal():
+    started, retrying, completed = signals.execution_started, signals.execution_retrying, signals.execution_completed
+    seen = []
+
+    def note(signal, sender, context, **rest):
+        seen.append((signal, sender, context.attempt, "error" in rest))
+
+    with connected(note, started, retrying, completed):
+        register(parameters={"fail": 1}, retry=Retry(times=1, delay=0)).execute()
+        drain()
+
+    assert seen == [
+        (started, Note, 1, False),
+        (retrying, Note, 1, True),
+        (started, Note, 2, False),
+        (completed, Note, 2, False),
+    ]
+
+
+def test_a_listener_that_raises_is_logged_and_affects_nothing_else():
+    register(listener=[Clumsy, Heard]).execute()
+    with capture() as lines:
+        drain()
+    assert statuses() == ["completed"]
+    assert heard() == [("start", None), ("complete", "completed")]
+    assert len(lines.events("hook.failed")) == 2
