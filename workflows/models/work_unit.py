@@ -137,9 +137,9 @@ class WorkUnit(Row):
         return f"{self.name.rpartition('.')[2]} #{self.pk}"
 
     @property
-    def work(self) -> Any:
+    def work(self) -> Work:
         """A new instance of its class, with the stored state. Raises `LookupError` if the class is gone."""
-        work = states.load(works.get(self.name), self.state)
+        work: Work = states.load(works.get(self.name), self.state)
         vars(work)["_unit"] = self
         return work
 
