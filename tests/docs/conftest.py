@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from django.db import connection
 
 ROOT = Path(__file__).parents[2]
+on_sqlite_only = pytest.mark.skipif(connection.vendor != "sqlite", reason="It does not use the tests' database.")
 
 
 def examples(page):

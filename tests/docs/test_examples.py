@@ -2,13 +2,12 @@ import re
 import subprocess
 
 import pytest
-from django.db import connection
 
 from pulling.clients.conformance.servers import Server
-from tests.docs.conftest import ROOT, examples
+from tests.docs.conftest import ROOT, examples, on_sqlite_only
 from tests.support.cluster import wait_for
 
-pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="These sites use SQLite whatever the tests use.")
+pytestmark = on_sqlite_only
 PAGES = sorted(path.relative_to(ROOT) for path in ROOT.glob("docs/*.md") if path.name != "tutorial.md")
 SETTINGS = re.compile(r"^(INSTALLED_APPS|DATABASES|Q_CLUSTER|PACELINE|LOGGING|REST_FRAMEWORK)\b", re.MULTILINE)
 VISIT = """
