@@ -1,0 +1,60 @@
+"""python -m benchmarks.verbs postgresql|mariadb|sqlite [ROWS]
+
+Each call touches a fixed amount, so its time should not grow with the rows.
+"""
+
+import argparse
+import contextlib
+import logging
+import os
+import tempfile
+
+import django
+from django.core.management import call_command
+
+from tests.support.databases import SERVERS
+
+FEW = 10
+
+
+def compare(rows):
+    from benchmarks.verbs import filling, timing
+    from benchmarks.verbs.calls import CALLS
+
+    def measure():
+        times = {name: timing.median(*call) for name, call in CALLS.items()}
+        times["qcluster: start"], times["qcluster: stop"] = timing.a_clusters_start_and_stop()
+        return times
+
+    print(f"python and django.setup() without our apps: {timing.django_setup(with_ours=False):.0f} ms")
+    print(f"python and django.setup() with our apps: {timing.django_setup(with_ours=True):.0f} ms")
+    timing.a_clusters_start_and_stop()  # The first compiles its modules.
+    filling.seed()
+    filling.fill(FEW)
+    few = measure()
+    filling.fill(rows)
+    print(f"{'median ms, by rows':<26}{FEW:>10}{rows:>12,}")
+    for name, milliseconds in measure().items():
+        print(f"{name:<26}{few[name]:>10.2f}{milliseconds:>12.2f}")
+    print(f"advance, a day of a one-minute schedule: {timing.a_simulated_day():.0f} ms")
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("database", choices=[*SERVERS, "sqlite"])
+    parser.add_argument("rows", type=int, nargs="?", default=1_000_000)
+    arguments = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        os.environ.pop("DATABASE_URL", None)
+        if server := SERVERS.get(arguments.database):
+            os.environ["DATABASE_URL"] = stack.enter_context(server(durable=True)).url
+        tempfile.tempdir = folder = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ.update(DJANGO_SETTINGS_MODULE="tests.settings", TEST_MARKS=folder)
+        django.setup()
+        logging.disable()
+        call_command("migrate", run_syncdb=True, verbosity=0)
+        compare(arguments.rows)
+
+
+if __name__ == "__main__":
+    main()

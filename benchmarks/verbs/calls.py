@@ -1,0 +1,183 @@
+"""Each call, by name: a function that makes its subject, untimed, and a function of that subject, to time."""
+
+from operator import attrgetter, methodcaller
+from uuid import uuid4
+
+from django.db.transaction import atomic
+
+import workflows
+from benchmarks.verbs.filling import MONTH, MONTHLY, echo
+from pulling import Poll, Priority
+from pulling.models import PollState, Pull, QueuedPull, ScheduledPull
+from pulling.receipt import Receipt
+from pulling.testing import respond
+from scheduled_actions import CronTrigger, testing
+from scheduled_actions.models import ActionInstance, Execution
+from tests.site.actions import quiet
+from tests.site.feeds import Light
+from tests.site.workflows import Listener
+from workflows.models import QueuedEvent, WorkUnit
+
+MANY = 100
+cancel, disable, enable, delete, execute, retry = map(
+    methodcaller, ["cancel", "disable", "enable", "delete", "execute", "retry"]
+)
+
+
+def name():
+    return uuid4().hex
+
+
+def drain(_=None):
+    with respond({"/a": "ok", "/gone": 404}):
+        testing.drain(raise_errors=False)
+
+
+def after(make, *verbs):
+    def prepare():
+        subject = make()
+        for verb in verbs:
+            verb(subject)
+        return subject
+
+    return prepare
+
+
+def many(make, select):
+    """Make a hundred rows whose names share a prefix, and select them by that."""
+
+    @atomic
+    def prepare():
+        prefix = name()
+        for number in range(MANY):
+            make(f"{prefix}:{number}")
+        return select(prefix)
+
+    return prepare
+
+
+def instance(key=None):
+    group, _, number = (key or name()).partition(":")
+    return ActionInstance.objects.register(group=group, name=number or "only", action=quiet, trigger=MONTHLY)
+
+
+def veteran():
+    """Return the instance that has all the history."""
+    return ActionInstance.objects.get(group="default", name="veteran")
+
+
+def pull(key=None):
+    return Light.pull(f"/a?{key or name()}")
+
+
+def old_receipt():
+    """Return the receipt of a pull that waited while all the history was made."""
+    return Receipt(after(pull, drain)().id, since=0)
+
+
+def failed_pull():
+    Light.pull("/gone")
+    drain()
+    return Pull.objects.latest()
+
+
+def delayed_pulls():
+    receipts = Light.pull_many([f"/a?{name()}" for _ in range(MANY)], delay=MONTH)
+    return QueuedPull.objects.filter(pk__in=[receipt.id for receipt in receipts])
+
+
+def schedule(key=None):
+    return Light.schedule(key or name(), "/a", trigger=MONTHLY)
+
+
+def poll(key=None):
+    return Poll(echo, result=False).until_true(echo).static_delay(MONTH).timeout(None).execute(id=key)
+
+
+def unit(key=None):
+    return workflows.start(Listener(key=key or name()), id=key)
+
+
+def failed_unit():
+    broken = workflows.start(Listener(patience=-1))
+    drain()
+    return broken
+
+
+def event(key=None):
+    workflows.trigger("nobody", key=key, id=key)
+
+
+def one_schedule():
+    return ScheduledPull.objects.filter(key=schedule().key)
+
+
+instances = many(instance, lambda prefix: ActionInstance.objects.filter(group=prefix))
+schedules = many(schedule, lambda prefix: ScheduledPull.objects.filter(key__startswith=prefix))
+polls = many(poll, lambda prefix: PollState.objects.filter(key__startswith=prefix))
+units = many(unit, lambda prefix: WorkUnit.objects.filter(key__startswith=prefix))
+events = many(event, lambda prefix: QueuedEvent.objects.filter(event_id__startswith=prefix))
+
+CALLS = {
+    "register": (name, instance),
+    "register, unchanged": (after(name, instance), instance),
+    "instance.execute": (veteran, execute),
+    "instance.disable": (instance, disable),
+    "instance.enable": (after(instance, disable), enable),
+    "instance.delete": (instance, delete),
+    "executions.latest": (veteran, lambda veteran: veteran.executions.latest()),
+    "executions.cancel": (after(veteran, execute), lambda veteran: veteran.executions.cancel()),
+    "executions.live": (Execution.objects.all, lambda executions: executions.live().count()),
+    "execution.cancel": (lambda: instance().execute(), cancel),
+    "next_after": (testing.now, CronTrigger("30 2 * * *", timezone="Europe/Berlin").next_after),
+    "pull": (name, pull),
+    "receipt.cancel": (pull, cancel),
+    "receipt.duplicate": (after(pull, drain), attrgetter("duplicate")),
+    "receipt.duplicate, later": (old_receipt, attrgetter("duplicate")),
+    "pull.retry": (failed_pull, retry),
+    "statistics": (Light, methodcaller("statistics")),
+    "provider.disable": (after(Light.provider, enable), disable),
+    "provider.enable": (after(Light.provider, disable), enable),
+    "schedule": (name, schedule),
+    "schedule, unchanged": (after(name, schedule), schedule),
+    "schedule: reschedule": (one_schedule, methodcaller("reschedule", every=2 * MONTH, priority=Priority.LOW)),
+    "schedule: disable": (one_schedule, disable),
+    "schedule: enable": (after(one_schedule, disable), enable),
+    "schedule: cancel": (one_schedule, cancel),
+    "Poll.execute": (name, poll),
+    "poll.poll_now": (after(poll, drain), methodcaller("poll_now")),
+    "poll.cancel": (poll, cancel),
+    "start": (name, unit),
+    "start, a repeat": (after(name, unit), unit),
+    "trigger": (name, event),
+    "inform": (after(name, unit, drain), lambda key: workflows.inform("ping", key=key)),
+    "unit.cancel": (after(unit, drain), cancel),
+    "unit.retry": (failed_unit, retry),
+    "units.about": (veteran, lambda subject: list(WorkUnit.objects.about(subject))),
+    "units.waiting_for": (after(name, unit, drain), lambda key: list(WorkUnit.objects.waiting_for("ping", key))),
+    "drain: nothing": (name, drain),
+    "drain: an action": (after(veteran, execute), drain),
+    "drain: a pull": (pull, drain),
+    "drain: a poll": (poll, drain),
+    "drain: a start": (unit, drain),
+    "drain: an event": (after(name, unit, drain, lambda key: workflows.trigger("ping", key=key)), drain),
+    "advance: nothing": (name, lambda _: testing.advance(1)),
+    "start_cluster": (name, lambda _: testing.start_cluster()),
+    "100 instances: disable": (instances, disable),
+    "100 instances: enable": (after(instances, disable), enable),
+    "100 instances: execute": (instances, execute),
+    "100 instances: cancel": (after(instances, execute), cancel),
+    "100 instances: delete": (instances, delete),
+    "100 pulls: pull_many": (lambda: [f"/a?{name()}" for _ in range(MANY)], Light.pull_many),
+    "100 pulls: pull_now": (delayed_pulls, methodcaller("pull_now")),
+    "100 pulls: cancel": (delayed_pulls, cancel),
+    "100 schedules: reschedule": (schedules, methodcaller("reschedule", every=2 * MONTH)),
+    "100 schedules: disable": (schedules, disable),
+    "100 schedules: enable": (after(schedules, disable), enable),
+    "100 schedules: pull_now": (schedules, methodcaller("pull_now")),
+    "100 schedules: cancel": (schedules, cancel),
+    "100 polls: poll_now": (after(polls, drain), methodcaller("poll_now")),
+    "100 polls: cancel": (polls, cancel),
+    "100 units: cancel": (units, cancel),
+    "100 events: discard": (after(events, drain), methodcaller("discard")),
+}
