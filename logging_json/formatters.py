@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import socket
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,7 +35,7 @@ class JsonFormatter(logging.Formatter):
             "service.environment": environment,
             "service.version": version,
             "event.dataset": service,
-            "host.name": os.uname().nodename,
+            "host.name": socket.gethostname(),
         }
         self._envelope = dict.fromkeys(("@timestamp", "log.level", "message", "log.logger", "process.pid"))
         self._envelope |= {name: cut(str(value), SHORTEST_CUT) for name, value in constants.items() if value}

@@ -54,6 +54,14 @@ def test_the_app_works_alone_and_every_logger_writes_each_line_once():
     assert set().union(*lines) <= set(template["template"]["mappings"]["properties"])
 
 
+def test_lines_are_written_on_a_system_without_fork(configure, monkeypatch):
+    for name in ("fork", "register_at_fork", "uname"):
+        monkeypatch.delattr(os, name)
+    output = configure()
+    Logger("site").info("goal")
+    assert output.line["host.name"]
+
+
 def test_the_context_follows_a_django_q_task_to_its_worker_and_no_further():
     lines, _ = run_site(
         """
