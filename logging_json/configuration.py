@@ -59,9 +59,8 @@ def config(
     }
     for name, value in (levels or {}).items():
         loggers.setdefault(name, {})["level"] = _level(f"levels[{name!r}]", value)
-    _declare([fields] if isinstance(fields, str) else list(fields))
-    masking.add_secret_names([secret_names] if isinstance(secret_names, str) else secret_names)
-    placing.declare([])  # It forgets which names were not secret.
+    masking.add_secret_names(_as_list(secret_names))
+    _declare(_as_list(fields))  # Second, as it also forgets which fields were not secret.
     return {
         "version": 1,
         "disable_existing_loggers": False,
@@ -87,6 +86,10 @@ def config(
         "root": {"handlers": ["lines"], "level": root_level},
         "loggers": loggers,
     }
+
+
+def _as_list(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _check_size(option: str, size: int, least: int) -> None:

@@ -20,7 +20,7 @@ _ENVELOPE = (
 )
 
 
-def index_template(patterns: Sequence[str] = ("paceline-*",)) -> dict[str, Any]:
+def index_template(patterns: Sequence[str]) -> dict[str, Any]:
     """Return the body for `PUT _index_template/<name>`."""
     keywords = (*_ENVELOPE, *fields.ECS_KEYWORDS, *fields.PREDEFINED, *sorted(fields.declared))
     properties: dict[str, Any] = {

@@ -134,32 +134,7 @@ def test_only_the_latest_secrets_are_remembered(monkeypatch):
     assert mask("standing first second third ab") == "*** first *** *** ab"
 
 
-PIECES = [
-    "://",
-    "@",
-    ":",
-    "=",
-    "?",
-    "&",
-    "token",
-    "a",
-    "A",
-    " ",
-    '"',
-    "'",
-    "\\",
-    "[",
-    "Bearer ",
-    "--",
-    "(",
-    "<",
-    ">",
-    "%3D",
-    "/",
-    "-",
-    ",",
-    "1",
-]
+PIECES = [*"@:=?&aA \"'\\[(<>/-,1", "://", "token", "Bearer ", "--", "%3D"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

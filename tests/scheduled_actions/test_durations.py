@@ -9,7 +9,11 @@ from scheduled_actions.durations import LONGEST, in_words, to_seconds
 
 
 @pytest.mark.parametrize(
-    "value", [600, 600.0, Decimal(600), timedelta(minutes=10), "600", " 600.0 ", "PT10M", " pt10m\n", "P0DT9,5M30S"]
+    "value",
+    [
+        *(600, 600.0, Decimal(600), timedelta(minutes=10)),
+        *("600", " 600.0 ", "600s", "10m", " 10 M", "PT10M", " pt10m\n", "P0DT9,5M30S"),
+    ],
 )
 def test_every_way_to_write_ten_minutes_is_the_same(value):
     assert repr(to_seconds(value, "delay")) == "600.0"
