@@ -104,6 +104,15 @@ def failed_unit():
     return broken
 
 
+def units_about():
+    workflows.start(Listener(), subject=(subject := instance()))
+    return WorkUnit.objects.about(subject)
+
+
+def units_waiting():
+    return WorkUnit.objects.waiting_for("ping", after(name, unit, drain)())
+
+
 def event(key=None):
     workflows.trigger("nobody", key=key, id=key)
 
@@ -153,8 +162,10 @@ CALLS = {
     "inform": (after(name, unit, drain), lambda key: workflows.inform("ping", key=key)),
     "unit.cancel": (after(unit, drain), cancel),
     "unit.retry": (failed_unit, retry),
-    "units.about": (veteran, lambda subject: list(WorkUnit.objects.about(subject))),
-    "units.waiting_for": (after(name, unit, drain), lambda key: list(WorkUnit.objects.waiting_for("ping", key))),
+    "units.about: list": (units_about, list),
+    "units.about: cancel": (units_about, cancel),
+    "units.waiting_for: list": (units_waiting, list),
+    "units.waiting_for: cancel": (units_waiting, cancel),
     "drain: nothing": (name, drain),
     "drain: an action": (after(veteran, execute), drain),
     "drain: a pull": (pull, drain),
