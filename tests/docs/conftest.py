@@ -33,14 +33,20 @@ class Site:
     def manage(self, *arguments):
         return self.run("manage.py", *arguments)
 
+    def append(self, path, text):
+        with (self.folder / path).open("a") as file:
+            file.write(f"\n{text}")
+
+    def install_paceline(self):
+        self.append("mysite/settings.py", "\n".join(examples("docs/settings.md")))
+
     def follow(self, page, app, **replacements):
         """Start the app, and add each of the page's examples to the file that its first line names."""
         self.manage("startapp", app)
         for example in examples(page):
             for old, new in replacements.items():
                 example = example.replace(old, new)
-            with (self.folder / example.splitlines()[0].removeprefix("# ")).open("a") as file:
-                file.write(f"\n{example}")
+            self.append(example.splitlines()[0].removeprefix("# "), example)
 
 
 @pytest.fixture

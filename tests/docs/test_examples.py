@@ -25,6 +25,13 @@ for link in sorted(set(re.findall(r'href="(/admin/(?:scheduled_actions|pulling|w
 assert all(map(finders.find, set(re.findall(r'"/static/([^"]+)"', pages))))
 print(pages)
 """
+LIST_TRIGGERS = """
+from scheduled_actions.models import Trigger
+from scheduled_actions.testing import start_cluster
+start_cluster()
+for trigger in Trigger.objects.order_by("instance__name"):
+    print(trigger.definition.expression, "|", trigger.instance.name)
+"""
 RUN_A_PAGE = """
 import importlib, unittest
 from django.test import TestCase
@@ -42,10 +49,9 @@ class Page(TestCase):
 
 
 def test_the_readme_leads_to_a_scheduled_pull_seen_in_the_admin(site):
-    assert (
-        sum(len([line for line in each.splitlines() if line and line[0] != "#"]) for each in examples("README.md"))
-        <= 25
-    )
+    typed = re.findall(r"^(?!#).+", "".join(examples("README.md")), re.MULTILINE)
+    commands = re.findall(r"^\$ (?:django-admin|python manage\.py) ", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert len(typed) + len(commands) < 25
     with Server({"/matches/7": {"goals": 1}}) as server:
         site.follow("README.md", "scores", **{"https://api.example.com": server.origin})
         site.manage("migrate")
@@ -64,6 +70,20 @@ def test_the_tutorials_own_test_passes(site):
     assert "Ran 1 test" in site.manage("test")
 
 
+def test_a_pasted_crontab_becomes_an_instance_for_each_job(site):
+    site.install_paceline()
+    site.manage("startapp", "jobs")
+    site.append("mysite/settings.py", 'INSTALLED_APPS += ["jobs"]')
+    site.append("jobs/actions.py", examples("docs/moving.md")[0])
+    site.manage("migrate")
+    assert site.manage("shell", "--no-imports", "--command", LIST_TRIGGERS).splitlines() == [
+        "@hourly | /usr/local/bin/backup --quick",
+        "0 6 * * 1-5 | /usr/local/bin/report",
+        "0 9 * * 6,0 | /usr/local/bin/report # weekends",
+        "30 2 * * * | cd /srv/site && bin/export > /backups/$(date +%F).csv",
+    ]
+
+
 def test_every_other_pages_examples_run(site, monkeypatch):
     monkeypatch.setenv("MONITORING_TOKEN", "secret")
     settings = site.folder / "mysite/settings.py"
@@ -72,9 +92,8 @@ def test_every_other_pages_examples_run(site, monkeypatch):
     for example in (each for page in pages.values() for each in page if SETTINGS.search(each)):
         exec(f"{original}\n{example}", {"__file__": str(settings)})
 
-    settings.write_text(
-        "\n".join([original, *examples("docs/settings.md"), "SPORTSDATA_KEY = PARTNER_PATH_KEY = 'secret'"])
-    )
+    site.install_paceline()
+    site.append(settings, "SPORTSDATA_KEY = PARTNER_PATH_KEY = 'secret'")
     code = {name: "\n".join(each for each in page if not SETTINGS.search(each)) for name, page in pages.items()}
     if "INSTALLED_PYTHON" in site.env:  # It has no extras.
         code = {name: text for name, text in code.items() if name not in ("clients", "rest")}

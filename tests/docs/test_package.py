@@ -4,8 +4,6 @@ import os
 
 import pytest
 
-from tests.docs.conftest import examples
-
 pytestmark = pytest.mark.skipif("INSTALLED_PYTHON" not in os.environ, reason="It is for `make package`.")
 APPS = ["logging_json", "pulling", "scheduled_actions", "workflows"]
 
@@ -27,8 +25,7 @@ def test_it_holds_the_four_typed_apps_and_nothing_else(site):
     ],
 )
 def test_a_missing_extra_names_the_install_command(site, code, extra):
-    with (site.folder / "mysite/settings.py").open("a") as settings:
-        settings.write("\n".join(examples("docs/settings.md")))
+    site.install_paceline()
     with pytest.raises(AssertionError, match=rf"pip install .*\[{extra}\]"):
         site.manage("shell", "--command", code)
 
@@ -37,7 +34,6 @@ def test_a_missing_extra_names_the_install_command(site, code, extra):
     "left_out", [["pulling"], ["workflows"], ["pulling", "workflows", "scheduled_actions", "django_q"]]
 )
 def test_an_app_needs_only_those_below_it(site, left_out):
-    with (site.folder / "mysite/settings.py").open("a") as settings:
-        settings.write("\n".join(examples("docs/settings.md")))
-        settings.write(f"INSTALLED_APPS = [app for app in INSTALLED_APPS if app not in {left_out}]")
+    site.install_paceline()
+    site.append("mysite/settings.py", f"INSTALLED_APPS = [app for app in INSTALLED_APPS if app not in {left_out}]")
     assert "Applying" in site.manage("migrate")
