@@ -76,9 +76,12 @@ def connect(
     send: Callable[..., None] = trigger if queue else inform
 
     def receive(**keywords: Any) -> None:
-        if not keywords.get("raw") and (when is None or when(**keywords)):
-            given = [each(**keywords) if callable(each) else each for each in (data, key, id)]
-            send(name, given[0], key=given[1], id=given[2], **options)
+        def value(option: Any) -> Any:
+            return option(**keywords) if callable(option) else option
+
+        loading_a_fixture = keywords.get("raw")
+        if not loading_a_fixture and (when is None or when(**keywords)):
+            send(name, value(data), key=value(key), id=value(id), **options)
 
     def disconnect() -> None:
         signal.disconnect(receive, sender=sender)

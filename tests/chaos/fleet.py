@@ -82,5 +82,5 @@ class Fleet:
 def _event(line):
     with suppress(ValueError):
         fields = json.loads(line)
-        return fields.get("event.action") or fields.get("event", {}).get("action") or fields["message"][:30]
+        return fields.get("event.action") or fields["message"][:30]
     return "not JSON"

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from datetime import timedelta
 from functools import partial
 
 import psutil
@@ -15,7 +16,7 @@ from scheduled_actions import IntervalTrigger, Retry
 from scheduled_actions.engine.lanes import reserved_workers
 from scheduled_actions.models import Cluster, Execution
 from tests.site import actions
-from tests.site.actions import hang, quiet
+from tests.site.actions import fan_out, hang, quiet
 from tests.site.feeds import Recording, is_ready, look
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
@@ -170,3 +171,24 @@ def test_a_cluster_started_receiver_that_hangs_is_stopped(start_cluster):
     wait_for(lambda: cluster.lines("hook.failed"))
     assert cluster.stop() == 0
     assert len(marks("cluster started")) == 1
+
+
+def test_a_second_ctrl_c_does_not_wait_for_running_work(start_cluster):
+    register(parameters={"hold": "never"}).execute()
+    cluster = start_cluster(paceline={"LEASE": 6})
+    wait_for(lambda: marks("ran"))
+    pids = family(cluster)
+
+    cluster.signal_group(signal.SIGINT)
+    beat = wait_for(lambda: Cluster.objects.filter(stopping=True).first()).beat_at
+    wait_for(lambda: Cluster.objects.get().beat_at > beat + timedelta(seconds=2))
+    cluster.signal_group(signal.SIGINT)
+
+    assert cluster.process.wait(30) == 1
+    wait_for(lambda: not any(map(is_alive, pids)))
+
+
+def test_an_action_can_use_multiprocessing_if_workers_are_not_daemons(start_cluster):
+    execution = register(action=fan_out).execute()
+    start_cluster(q={"daemonize_workers": False})
+    assert wait_for_status(execution, "completed", "failed").result == [1, 2]

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from pulling.clients.conformance.servers import Server
+from scheduled_actions import conf
 from tests.docs.conftest import ROOT, examples, on_sqlite_only
 from tests.support.cluster import wait_for
 
@@ -111,3 +112,8 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_lists_exactly_the_settings_that_there_are():
+    listed = re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(conf.TYPES)

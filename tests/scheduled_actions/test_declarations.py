@@ -1,6 +1,7 @@
 import pytest
 
 from scheduled_actions import (
+    Action,
     CronTrigger,
     ExecutionListener,
     IntervalTrigger,
@@ -14,8 +15,10 @@ from scheduled_actions.code_checks import check_code
 from scheduled_actions.definitions import actions, listeners
 from scheduled_actions.engine import membership
 from scheduled_actions.models import ActionInstance
+from scheduled_actions.signals import cluster_started
 from scheduled_actions.testing import advance, drain, start_cluster
 from tests.site.marks import mark, marks
+from tests.support.signals import connected
 
 pytestmark = pytest.mark.django_db
 
@@ -130,3 +133,28 @@ def test_an_instance_that_moves_from_code_to_register_is_no_longer_declared():
     start_cluster()
     declarations.declared.clear()
     assert not ActionInstance.objects.register(name="moving", action=function).declared
+
+
+def test_a_class_can_be_declared_and_a_function_can_have_aliases():
+    @action(name="class")
+    class Declared(Action):
+        def execute(self, context):
+            return "class"
+
+    @action(name="function", aliases=["old.actions.function"])
+    def renamed(context):
+        return "function"
+
+    start_cluster()
+    ActionInstance.objects.filter(name="function").update(action="old.actions.function")
+    ActionInstance.objects.execute()
+    drain()
+    assert [each.executions.get().result for each in ActionInstance.objects.order_by("name")] == ["class", "function"]
+
+
+def test_a_receiver_of_cluster_started_finds_the_declared_instances_stored():
+    action(name="warm")(lambda context: mark("warmed"))
+    with connected(lambda **_: ActionInstance.objects.get(name="warm").execute(), cluster_started):
+        start_cluster()
+    drain()
+    assert marks("warmed")

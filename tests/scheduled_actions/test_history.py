@@ -36,3 +36,12 @@ def test_old_history_is_pruned_but_not_live_work_or_the_latest_executions(settin
     assert Execution.objects.count() == 6
     advance(timedelta(days=2))
     assert sorted(Execution.objects.values_list("pk", flat=True)) == [*latest, waiting.pk]
+
+
+def test_how_long_history_is_kept_is_a_setting(settings):
+    settings.PACELINE = {"HISTORY": "1h", "KEEP_EXECUTIONS": 0}
+    register(action=quiet).execute()
+    advance("59m")
+    assert Execution.objects.exists()
+    advance("2m")
+    assert not Execution.objects.exists()

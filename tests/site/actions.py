@@ -1,5 +1,6 @@
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -74,6 +75,12 @@ async def wait_async(context):
     mark("hanging")
     await asyncio.sleep(context.parameters["seconds"])
     return "awake"
+
+
+@action
+def fan_out(context):
+    with multiprocessing.Pool(2) as pool:
+        return pool.map(abs, [-1, -2])
 
 
 class Heard(ExecutionListener):

@@ -48,7 +48,7 @@ def test_two_outages_under_load_expire_no_lease_and_no_deadline(servers, switch_
         database.kill()
         connection.close()
         clusters += [start_cluster(paceline=patience)] if len(clusters) == 2 else []
-        time.sleep(seconds)
+        time.sleep(seconds)  # The outage itself: the first is longer than the lease.
         database.start()
         before = Write.objects.count()
         wait_for(lambda before=before: Write.objects.count() > min(before, 999))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from django.conf import settings as ours
 from django.db import connection, transaction
 
 from scheduled_actions import models
@@ -47,8 +48,6 @@ class Cluster:
     """`paceline`, `q` and `database` are laid over those settings; `settings` replaces whole ones."""
 
     def __init__(self, log, *, paceline=None, q=None, database=None, settings=None, env=None):
-        from django.conf import settings as ours
-
         overrides = {
             "DATABASES": {"default": connection.settings_dict | (database or {})},
             "PACELINE": QUICK | (paceline or {}),
@@ -76,7 +75,7 @@ class Cluster:
     def lines(self, action=None):
         """Return the log's lines, each of which must be JSON."""
         lines = [json.loads(line) for line in self.log.read_text().rpartition("\n")[0].splitlines()]
-        return [line for line in lines if action is None or _event_action(line) == action]
+        return [line for line in lines if action is None or line.get("event.action") == action]
 
     def row(self):
         assert self.process.poll() is None, self.log.read_text()
@@ -127,7 +126,3 @@ class Cluster:
     def kill(self):
         self.signal_group(signal.SIGKILL)
         self.process.wait()
-
-
-def _event_action(line):
-    return line.get("event.action") or line.get("event", {}).get("action")

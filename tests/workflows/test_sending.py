@@ -136,3 +136,25 @@ def test_connect_must_be_told_whether_to_queue():
     drain()
 
     assert queued() == ["kept"]
+
+
+def test_how_long_an_id_is_remembered_is_a_setting(settings):
+    settings.PACELINE = {"EVENT_ID_HISTORY": "1h"}
+    started(Listener(times=3))
+    for data in ("first", "repeat", "later"):
+        trigger("ping", data, id="a")
+        advance("40m")
+
+    assert notes("heard") == ["first", "later"]
+
+
+def test_the_events_of_a_signal_can_have_ids_and_expire():
+    signal = Signal()
+    workflows.connect(signal, "ping", queue=True, id=lambda number, **_: number, expires=60)
+    for number in (1, 1, 2):
+        signal.send(None, number=number)
+    advance(59)
+    assert len(queued()) == 2
+
+    advance(2)
+    assert queued() == []

@@ -115,3 +115,8 @@ def test_whatever_an_action_raises_is_kept_readably(error):
     assert execution.status == "failed"
     assert type(error).__name__ in execution.error
     assert len(execution.error) < 40_000
+
+
+def test_an_action_is_given_its_rows_and_the_time_at_which_it_fell_due():
+    execution = run(lambda context: [context.instance.pk, context.execution.pk, context.scheduled_for.timestamp()])
+    assert execution.result == [execution.instance_id, execution.pk, execution.scheduled_for.timestamp()]

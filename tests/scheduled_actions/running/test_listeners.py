@@ -1,12 +1,14 @@
+import sys
+
 import pytest
 
 from logging_json.testing import capture
 from scheduled_actions import ExecutionListener, Retry, signals
 from scheduled_actions.models import Execution
 from scheduled_actions.testing import drain
-from tests.scheduled_actions.helpers import heard, statuses
+from tests.scheduled_actions.helpers import heard, run, statuses
 from tests.site.actions import Heard, Note, register
-from tests.support.signals import connected
+from tests.support.signals import connected, hearing
 
 pytestmark = pytest.mark.django_db
 
@@ -28,7 +30,7 @@ def test_listeners_hear_the_start_and_the_saved_end():
     assert "Traceback" in Execution.objects.latest().error
 
 
-def test_each_listener_method_has_a_signal():
+def test_a_start_a_retry_and_a_completion_each_send_their_own_signal():
     started, retrying, completed = signals.execution_started, signals.execution_retrying, signals.execution_completed
     seen = []
 
@@ -54,3 +56,12 @@ def test_a_listener_that_raises_is_logged_and_affects_nothing_else():
     assert statuses() == ["completed"]
     assert heard() == [("start", None), ("complete", "completed")]
     assert len(lines.events("hook.failed")) == 2
+
+
+def test_a_failure_and_a_cancel_each_send_their_own_signal():
+    with hearing(signals.execution_failed, signals.execution_cancelled) as sent:
+        run(lambda context: 1 / 0)
+        run(lambda context: context.execution.cancel() and sys.exit(1))
+
+    assert [each["signal"] for each in sent] == [signals.execution_failed, signals.execution_cancelled]
+    assert isinstance(sent[0]["error"], ZeroDivisionError)

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import dataclass
 
 import pytest
@@ -193,3 +194,31 @@ def test_a_polled_request_gives_its_whole_response_to_the_step_alone():
         unit = started(Exporting())
 
     assert (notes("size"), unit.timeline.last().event.data) == ([1_500_000], None)
+
+
+async def nap(seconds):
+    await asyncio.sleep(seconds)
+
+
+@dataclass
+class Napping(Work):
+    seconds: float
+    patience: float
+
+    def start(self):
+        return self.call(
+            nap, seconds=self.seconds, timeout=self.patience, queue="heavy", then=self.ended, on_failure=self.ended
+        )
+
+    def ended(self, event):
+        note("ended", event.status)
+
+
+@pytest.mark.parametrize(("work", "status"), [(Napping(0, 60), "completed"), (Napping(1000, 0.1), "timed_out")])
+def test_a_call_may_be_async_and_keeps_to_its_queue_and_its_timeout(work, status, settings):
+    settings.PACELINE = {"QUEUES": ["default"]}
+    assert started(work).status == "paused"
+
+    settings.PACELINE = {"QUEUES": ["heavy"]}
+    drain()
+    assert notes("ended") == [status]
