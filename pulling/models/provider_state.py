@@ -17,6 +17,14 @@ class ProviderStateQuerySet(PrimaryQuerySet["ProviderState"]):
         former = self.filter(name__in=providers.names(name)).values("enabled", "paused_until", "next_slot", "buckets")
         return self.get_or_create(name=name, defaults=former.first())[0]
 
+    def provide(self, names: set[str]) -> None:
+        """Make the rows that `named` would, at once."""
+        missing = names - set(self.filter(name__in=names).values_list("name", flat=True))
+        renamed = {name for name in missing if len(providers.names(name)) > 1}
+        for name in renamed:
+            self.named(name)
+        self.bulk_create([ProviderState(name=name) for name in sorted(missing - renamed)], ignore_conflicts=True)
+
     def enable(self) -> int:
         waking.wake(LANE)
         return self.filter(enabled=False).update(enabled=True)
@@ -40,7 +48,7 @@ class ProviderStateQuerySet(PrimaryQuerySet["ProviderState"]):
 class ProviderState(Row):
     """What all workers share about a provider, or about an origin that feeds with no provider pull from.
 
-    Every claim of its pulls holds this row's lock.
+    Every claim under a limit holds this row's lock.
     """
 
     name = ExactCharField(max_length=PATH_LENGTH, unique=True)

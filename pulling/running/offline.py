@@ -5,7 +5,7 @@ from functools import partial
 from pulling.queueing import LANE
 from pulling.running.boarding import Boarding
 from pulling.running.flight import Flight, Outcome
-from pulling.running.gate import Gate
+from pulling.running.gate import Ask, Gate, admit
 from pulling.running.handling import Handling
 from pulling.running.keyring import Keyring
 from pulling.running.landing import land
@@ -22,7 +22,7 @@ def serve(shift: Shift) -> None:
     ready = Job.objects.ready().filter(lane=LANE).runnable_on(shift.cluster).order_by("priority", "pk")
     while shift.active and (name := ready.exclude(queue__in=held_back).values_list("queue", flat=True).first()):
         gate = Gate(name, offline=True)
-        grant = shift.claim_by(partial(gate.admit, most=1))
+        (grant,) = shift.claim_by(partial(admit, [Ask(gate, most=1)]))
         if not grant.jobs:
             held_back.add(gate.name)
             if grant.again_at and grant.again_at > clock.time():

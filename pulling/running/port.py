@@ -11,6 +11,7 @@ from pulling.running.flight import Flight
 from pulling.running.gate import Gate
 from pulling.running.keyring import Keyring
 from pulling.transport import Fetch, Line
+from scheduled_actions.engine import clock
 from scheduled_actions.engine.lanes import LOOKAHEAD
 
 NARROWEST, FIRST, UNPROVEN, WIDEST = 4, 8, 64, 1024
@@ -63,6 +64,11 @@ class Port:
         """Say whether this is an origin's port, with no credentials to keep, whose connections have closed."""
         provider = self.gate.provider
         return provider is Provider and time.monotonic() - self.asked_at > 2 * provider.connection_options().keep_alive
+
+    def collect_missed(self) -> None:
+        """Have the next claim take the slots in which nothing was sent off the quotas."""
+        if self.line and self.gate.limiter.limited:
+            self.gate.missed += [start - clock.to_monotonic(0) for start, _ in self.line.take_missed()]
 
     def widen(self) -> None:
         # Until a response has shown its size, only a slow provider is a reason to hold more.

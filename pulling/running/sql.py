@@ -1,9 +1,55 @@
 """The pull lane's hand-written SQL, for PostgreSQL."""
 
-# That the provider whose queue is being claimed is neither disabled nor paused.
-IS_OPEN = """
-    EXISTS (
-        SELECT FROM pulling_providerstate
-        WHERE name = %(queue)s::text AND enabled AND coalesce(paused_until <= statement_timestamp(), true)
+from scheduled_actions.engine.sql import CLAIMED_COLUMNS, JOB, MOST_TWINS, READY, RUNNING
+from scheduled_actions.engine.statements import Statement
+
+# Two claims of one queue must not overlap, or each could take a twin that the other does not see.
+# Every claim locks in the same order, so two cannot wait on each other.
+lock_queues = Statement(
+    "lock_queues",
+    """
+    SELECT pg_advisory_xact_lock(key)
+    FROM (SELECT hashtextextended(json_object_keys(%(wanted)s::json), 0) AS key ORDER BY 1) keys
+    """,
+)
+
+_UNEXPIRED = "(expires_at IS NULL OR expires_at > to_timestamp(%(now)s::float8))"
+
+# `wanted` maps queues to their limits. A key that is ready in several of them is taken from one only.
+# `state + 0` keeps the planner on the key's index, and `OFFSET 0` keeps a probe from becoming a join.
+claim = Statement(
+    "claim_pulls",
+    f"""
+    WITH best AS MATERIALIZED (
+        SELECT head.* FROM json_each_text(%(wanted)s::json) wanted(name, most), LATERAL (
+            SELECT id, key, queue, priority FROM {JOB} job
+            WHERE state = {READY} AND lane = %(lane)s::text AND queue = wanted.name AND {_UNEXPIRED}
+                AND NOT code = ANY(ARRAY(
+                    SELECT code FROM scheduled_actions_missingcode WHERE cluster = %(cluster)s::bigint
+                ))
+                AND NOT EXISTS (SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0)
+            ORDER BY priority, id LIMIT most::int FOR UPDATE SKIP LOCKED
+        ) head
+        WHERE %(cleared)s::bool OR EXISTS (
+            SELECT FROM pulling_providerstate
+            WHERE name = wanted.name AND enabled AND coalesce(paused_until <= statement_timestamp(), true) OFFSET 0
+        )
+    ),
+    eldest AS MATERIALIZED (
+        SELECT DISTINCT ON (key) id, key, queue FROM best WHERE key IS NOT NULL ORDER BY key, priority, id
     )
-"""
+    UPDATE {JOB} job
+    SET state = {RUNNING}, cluster = %(cluster)s::bigint, shift = %(shift)s::bigint, claim = %(claim)s::bigint
+    WHERE id = ANY(
+        ARRAY(SELECT id FROM best WHERE key IS NULL) || ARRAY(SELECT id FROM eldest) || ARRAY(
+            SELECT twin.id FROM eldest, LATERAL (
+                SELECT id FROM {JOB}
+                WHERE key = eldest.key AND id <> eldest.id AND queue = eldest.queue AND state + 0 = {READY}
+                    AND {_UNEXPIRED}
+                FOR UPDATE SKIP LOCKED
+            ) twin LIMIT {MOST_TWINS}
+        )
+    ) RETURNING {CLAIMED_COLUMNS}
+    """,
+    by_index=True,
+)

@@ -7,7 +7,7 @@ from functools import partial
 from pulling.queueing import LANE
 from pulling.running.boarding import Boarding
 from pulling.running.flight import Flight, Outcome
-from pulling.running.gate import SUSPECT
+from pulling.running.gate import Ask, Grant, admit, has_suspect
 from pulling.running.handlers import Handlers
 from pulling.running.landing import land
 from pulling.running.port import Port
@@ -20,6 +20,7 @@ from scheduled_actions.engine.cluster.worker_shift import WorkerShift
 BEAT = 0.02  # The longest that a small batch waits to grow, since a large one costs the database little more.
 LOOK_AROUND = 0.1
 ASK_AT_LEAST_EVERY = 0.5  # Someone may end a pause, or enable a provider.
+ASK_AT_ONCE = 32  # Providers in one claim. The last one's first slot must still be open when its turn comes.
 WIND_DOWN = 0.3
 ASK_FOR_A_SUSPECT_EVERY = 10.0  # Asking makes every other provider wait.
 
@@ -72,13 +73,7 @@ class Traffic:
         elif self.shift.take_news() or (self.in_hand and now > self._look_at):
             self._look_around()
         self.handlers.nudge()
-        now = time.monotonic()
-        wake_at = now + (0.004 if self.handlers.backlog else BEAT if self.in_hand else 1)
-        for port in [*self._wanting, *self._busy.difference(self._wanting)]:
-            wake_at = min(wake_at, self._attend(port))
-            if time.monotonic() - now > BEAT and port.asked_at > now:
-                wake_at = 0  # With many providers, the others get their turn after the next landing.
-                break
+        wake_at = self._attend_all()
         connections.tidy()
         if not self._leaving_since or self.in_hand:
             self.shift.wait(
@@ -93,26 +88,39 @@ class Traffic:
             self._wanting.setdefault(_ports[name])
         self._look_at = time.monotonic() + max(LOOK_AROUND, 10 * (time.monotonic() - began))
 
-    def _attend(self, port: Port) -> float:
-        """Do what this provider needs now, and return when it next needs anything."""
+    def _attend_all(self) -> float:
+        """Make one claim for the providers whose turn it is, and return when any next needs something."""
         now = time.monotonic()
+        wake_at = now + (0.004 if self.handlers.backlog else BEAT if self.in_hand else 1)
+        asks: dict[Port, Ask] = {}
+        for port in [*self._busy.difference(self._wanting), *self._wanting]:
+            ask, due_at = self._attend(port, now)
+            if not ask or due_at > now:
+                wake_at = min(wake_at, due_at)
+            elif ask.most and port in self._cautious:
+                asks = {port: ask}
+                break
+            else:
+                asks[port] = ask
+                if len(asks) == ASK_AT_ONCE:
+                    break
+        if asks:
+            self._claim(asks)
+        return now if asks else wake_at
+
+    def _attend(self, port: Port, now: float) -> tuple[Ask | None, float]:
+        """Return what to ask for this provider, if anything, and when it next needs attention."""
         wants_more = port in self._wanting and not self._leaving_since
         if not self._has_credentials(port, needed=wants_more and now >= port.ask_at):
-            return now + BEAT
+            return None, now + BEAT
         if wants_more and port.saturated and not self.handlers.backlog:
             port.widen()
         most, extra = self._room(port, now) if wants_more else 0, port.slots_wanted
         if not (most or extra):
-            return port.ask_at if port in self._cautious and port.ask_at > now else now + 1
-        ask_at = (
-            port.ask_at
-            if extra or 2 * most >= port.window or self._cautious
-            else max(port.ask_at, port.asked_at + BEAT)
-        )
-        if now >= ask_at:
-            self._claim(port, most, extra)
-            return max(port.ask_at, now + (0 if port in self._wanting else 1))
-        return ask_at
+            return None, port.ask_at if port in self._cautious and port.ask_at > now else now + 1
+        worth_a_claim = extra or 2 * most >= port.window or self._cautious
+        due_at = port.ask_at if worth_a_claim else max(port.ask_at, port.asked_at + BEAT)
+        return Ask(port.gate, most, extra, port.lookahead), due_at
 
     def _room(self, port: Port, now: float) -> int:
         """When a suspect's turn has come, nothing is claimed until the worker's hands are empty, and then only it."""
@@ -139,42 +147,55 @@ class Traffic:
         port.renewing_since = 0
         self.shift.bell.ring()
 
-    def _claim(self, port: Port, most: int, extra: int) -> None:
-        if port.line and port.gate.limiter.limited:
-            port.gate.missed += [start - clock.to_monotonic(0) for start, _ in port.line.take_missed()]
-        grant = self.shift.claim_by(partial(port.gate.admit, most=most, extra_slots=extra, lookahead=port.lookahead))
+    def _claim(self, asks: dict[Port, Ask]) -> None:
+        for port in asks:
+            port.collect_missed()
+        grants = self.shift.claim_by(partial(admit, list(asks.values())))
+        flights = defaultdict(list)
+        for flight in self.boarding.board([job for grant in grants for job in grant.jobs]):
+            flights[flight.job.queue].append(flight)
+        for (port, ask), grant in zip(asks.items(), grants, strict=True):
+            self._note(port, ask, grant)
+            boarded = flights[port.gate.name]
+            if not ask.most or self._may_fly(port, boarded, exhausted=grant.again_at is None, solo=len(asks) == 1):
+                self._take_off(port, boarded, grant)
+            else:
+                port.gate.missed += [start for start, _ in grant.slots]
+
+    def _note(self, port: Port, ask: Ask, grant: Grant) -> None:
+        """Decide when to ask for this provider again, and send it to the back of the line."""
         port.asked_at = now = time.monotonic()
         longest = ASK_FOR_A_SUSPECT_EVERY if port in self._cautious else ASK_AT_LEAST_EVERY
         port.ask_at = 0 if grant.again_at is None else min(clock.to_monotonic(grant.again_at), now + longest)
-        port.saturated = grant.again_at is None and len(grant.jobs) >= most > 0
-        if most and port in self._wanting:
+        port.saturated = grant.again_at is None and len(grant.jobs) >= ask.most > 0
+        if ask.most and port in self._wanting:
             del self._wanting[port]
             if port.saturated or grant.again_at is not None:
                 self._wanting[port] = None
         if grant.closed:
             self._release(port, port.withdraw())
-        flights = self.boarding.board(grant.jobs) if grant.jobs else []
-        if most and not self._may_fly(port, flights, exhausted=grant.again_at is None):
-            return
+
+    def _may_fly(self, port: Port, flights: list[Flight], *, exhausted: bool, solo: bool) -> bool:
+        """Hand back a claim that has a suspect, unless that would be alone."""
+        jobs = [job for flight in flights for job in flight.jobs]
+        if not has_suspect(jobs):
+            if flights or exhausted:
+                self._cautious.discard(port)
+            return True
+        self._cautious.add(port)
+        self._wanting.setdefault(port)
+        self._alone = solo and len(flights) == 1 and not self.in_hand
+        if not self._alone:
+            self.shift.release(jobs)
+        return self._alone
+
+    def _take_off(self, port: Port, flights: list[Flight], grant: Grant) -> None:
         if flights:
             self.shift.worked()
             self._count(port, len(flights))
             self._send(port, flights)
         if grant.slots and port.line:
             port.line.grant([(clock.to_monotonic(start), clock.to_monotonic(end)) for start, end in grant.slots])
-
-    def _may_fly(self, port: Port, flights: list[Flight], *, exhausted: bool) -> bool:
-        """Hand back a claim that has a suspect, unless that would be alone."""
-        if not any(job.crashes >= SUSPECT for flight in flights for job in flight.jobs):
-            if flights or exhausted:
-                self._cautious.discard(port)
-            return True
-        self._cautious.add(port)
-        self._wanting.setdefault(port)
-        self._alone = len(flights) == 1 and not self.in_hand
-        if not self._alone:
-            self.shift.release([job for flight in flights for job in flight.jobs])
-        return self._alone
 
     def _send(self, port: Port, flights: list[Flight]) -> None:
         fetches: list[Fetch] = []
