@@ -29,7 +29,7 @@ class Crew(Runner):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._width = Width(least=2, step=0.0001)
+        self._width = Width(least=2, step=0.00008)
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._running: dict[Inbox, Hop] = {}
         self._idle: dict[Inbox, None] = {}

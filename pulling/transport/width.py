@@ -1,43 +1,59 @@
 """How many requests to have in flight."""
 
 from collections.abc import Iterable
-from math import inf
-from time import monotonic
+from time import monotonic, process_time
 
 from pulling.transport.hop import Hop
 
 MOST_IN_FLIGHT = 1024
 _STALLED_AFTER = 0.025
-_WINDOW = 0.25
+_SAMPLE_EVERY = 0.02
+_LEAST_LEISURE = 0.05
+_REMEMBERED = 64
+
+
+class Leisure:
+    """The share of its time for which this process has lately had nothing to compute."""
+
+    def __init__(self) -> None:
+        self._share = 1.0
+        self._sample = monotonic(), process_time()
+
+    def share(self) -> float:
+        now, (then, spent) = monotonic(), self._sample
+        if now - then > _SAMPLE_EVERY:
+            self._sample = sample = now, process_time()
+            self._share = min(max(1 - (sample[1] - spent) / (now - then), _LEAST_LEISURE), 1)
+        return self._share
+
+
+leisure = Leisure()
 
 
 class Width:
     """Enough requests at once to fill the time that the server takes, and no more: the rest only fight for the GIL.
 
-    The server's time is taken to be that of the quickest recent hop, since a busy process slows down all the others.
-    One request more is allowed for each `step` seconds of it.
+    A busy process makes every hop look slow, so only the share of a hop's time that the process had to spare is put
+    down to the server. One request is allowed for each `step` seconds of that.
     """
 
     def __init__(self, least: int, step: float) -> None:
         self.allowed = least
         self._least = least
         self._step = step
-        self._quickest = self._quickest_before = inf
-        self._window_ends = 0.0
+        self._typical = 0.0
+        self._answers = 0
 
     def note(self, hop: Hop) -> None:
         """Learn from a hop that has just been answered."""
-        seconds = monotonic() - hop.began
-        if seconds < self._quickest:
-            self._quickest = seconds
+        if self._answers < _REMEMBERED:
+            self._answers += 1
+        self._typical += (monotonic() - hop.began - self._typical) / self._answers
 
     def adjust(self, running: Iterable[Hop]) -> None:
-        now = monotonic()
-        if now > self._window_ends and self._quickest < inf:
-            self._quickest_before, self._quickest = self._quickest, inf
-            self._window_ends = now + _WINDOW
-        quickest = min(self._quickest, self._quickest_before)
+        share = leisure.share()
         # Slow answers among quick ones, or before any other, must not hold up the queue.
-        stalled = sum(now - hop.began > _STALLED_AFTER for hop in running)
-        wanted = self._least + 4 * stalled + (0 if quickest == inf else int(quickest / self._step))
-        self.allowed = min(wanted, MOST_IN_FLIGHT)
+        overdue = monotonic() - _STALLED_AFTER / share
+        stalled = sum(hop.began < overdue for hop in running)
+        wanted = max(self._least, int(self._typical * share / self._step))
+        self.allowed = min(wanted + 4 * stalled, MOST_IN_FLIGHT)
