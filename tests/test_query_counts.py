@@ -5,7 +5,7 @@ from django.db import connection
 
 from pulling import Response
 from pulling.running.boarding import Boarding
-from pulling.running.gate import Gate
+from pulling.running.gate import Ask, Gate, admit
 from pulling.running.handling import Handling
 from pulling.running.landing import land
 from scheduled_actions import IntervalTrigger
@@ -48,7 +48,8 @@ def trips(django_assert_num_queries, monkeypatch):
 
 def pull_a_batch(feed):
     shift, gate = BareShift("pulls"), Gate(feed.provider.dotted_path)
-    flights = Boarding(shift).board(shift.claim_by(lambda who: gate.admit(who, 1000, lookahead=0.1)).jobs)
+    gate.has_row = True
+    flights = Boarding(shift).board(shift.claim_by(lambda who: admit([Ask(gate, 1000, lookahead=0.1)], who))[0].jobs)
     handling = Handling(shift)
     for flight in flights:
         flight.prepare(None).response = Response(200, content=b"ok")

@@ -293,6 +293,20 @@ def test_suspects_that_wait_for_quota_hold_up_no_other_provider(start_cluster, s
     assert paths(server) == ["/suspect"] * 3 + ["/other"]
 
 
+def test_a_suspect_claimed_beside_other_providers_flies_alone(start_cluster, server):
+    server.answers |= {"/suspect": (turnstile := Turnstile()), "/ok": "ok"}
+    Recording.pull("/suspect")
+    QueuedPull.objects.update(crashes=2)
+    for feed in (Other, feeds.FourAtATime, feeds.TenPerSecond):
+        feed.pull_many([f"/ok?{number}" for number in range(12)])
+    start_cluster(paceline={"PULL_WORKERS": 1})
+    wait_for(lambda: turnstile.inside)
+    assert QueuedPull.objects.running().count() == 1
+    turnstile.opened.set()
+    until_the_queue_is_empty()
+    assert Write.objects.count() == 37
+
+
 def test_credentials_that_never_come_fail_their_pulls_with_that_cause(start_cluster, server):
     feeds.Locked.pull("/a")
     start_cluster(paceline={"HANDLER_TIMEOUT": 4})
