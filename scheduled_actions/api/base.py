@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, RequestDataTooBig
+from django.http import Http404
+from django.template.defaultfilters import pluralize
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, generics, pagination, parsers, permissions, renderers
 
 from scheduled_actions.engine.storable import JSON_BYTES
+from scheduled_actions.operating import words
 
 LARGEST_BODY = 8 * JSON_BYTES  # Room for the largest parameters, with every character escaped.
 
@@ -24,13 +27,16 @@ class Permitted(permissions.BasePermission):
         method = "GET" if request.method in permissions.SAFE_METHODS else request.method
         # A change answers with the row, so it needs the right to read it as well.
         needed = [view.reads, *([view.writes[method]] if method in view.writes else [])]
-        return bool(request.user.has_perms(f"scheduled_actions.{codename}" for codename in needed))
+        lacking = [name for codename in needed if not request.user.has_perm(name := f"scheduled_actions.{codename}")]
+        self.message = f"You lack the permission{pluralize(lacking)} {' and '.join(lacking)}."
+        return not lacking
 
 
 class Pages(pagination.CursorPagination):
     """A cursor needs no count, and costs the same on the last page as on the first."""
 
     ordering, page_size, page_size_query_param, max_page_size = "-id", 50, "limit", 500
+    invalid_cursor_message = "There is no such page. Follow a list's next and previous links."
 
     def decode_cursor(self, request: Any) -> Any:
         cursor = super().decode_cursor(request)
@@ -73,12 +79,23 @@ class Route(generics.GenericAPIView):
     pagination_class: Any = Pages
     filter_backends = ()
     versioning_class = None
-    schema = AutoSchema()
+    schema: AutoSchema | None = AutoSchema()
 
     def handle_exception(self, exc: Exception) -> Any:
-        return super().handle_exception(exceptions.NotFound() if isinstance(exc, ObjectDoesNotExist) else exc)
+        if isinstance(exc, Http404 | ObjectDoesNotExist):  # The second: it was deleted after it was read.
+            exc = exceptions.NotFound(words.absent(self.queryset.model, self.kwargs.get("pk", "")))
+        return super().handle_exception(exc)
 
     def checked(self, serializer: Any, data: Any, **options: Any) -> dict[str, Any]:
         given = serializer(data=data, **options)
         given.is_valid(raise_exception=True)
         return dict(given.validated_data)
+
+
+class Nowhere(Route):
+    """Answers a mistyped path in JSON, where Django would send a page."""
+
+    schema = None
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        raise exceptions.NotFound("There is no such route. An id is a number, and a path has no final slash.")

@@ -15,6 +15,7 @@ class ExecutionRoute(Route):
 
 
 class Executions(ExecutionRoute):
+    queryset: Any = ActionInstance.objects.only("pk")  # What the path's id names.
     serializer_class = serializers.ExecutionSummarySerializer
 
     @described(
@@ -24,7 +25,7 @@ class Executions(ExecutionRoute):
     )
     def get(self, request: Any, pk: int) -> Response:
         """List an instance's executions, newest first."""
-        rows: Any = ActionInstance.objects.get(pk=pk).executions.defer(*executions.HEAVY)
+        rows: Any = self.get_object().executions.defer(*executions.HEAVY)
         if status := self.checked(serializers.ExecutionQuery, request.query_params).get("status"):
             rows = executions.with_status(rows, status)
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)

@@ -1,6 +1,6 @@
-from django.urls import path
+from django.urls import path, re_path
 
-from scheduled_actions.api import executions, instances, schema, validation
+from scheduled_actions.api import base, executions, instances, schema, validation
 
 app_name = "paceline_api"
 urlpatterns = [
@@ -15,4 +15,5 @@ urlpatterns = [
     path("validateCronExpression", validation.ValidateCron.as_view(), name="validate-cron"),
     path("validateISO8601Interval", validation.ValidateInterval.as_view(), name="validate-interval"),
     path("schema", schema.Schema.as_view(), name="schema"),
+    re_path("^(?:scheduledActions|validateCronExpression|validateISO8601Interval)/", base.Nowhere.as_view()),
 ]

@@ -3,6 +3,8 @@
 import re
 from datetime import datetime
 
+from django.db.models import Model
+
 from logging_json.masking import mask
 from scheduled_actions.engine import clock
 
@@ -36,6 +38,10 @@ def since(moment: datetime) -> str:
 
 def counted(count: int, noun: object) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def absent(model: type[Model], pk: object) -> str:
+    return f"There is no {model._meta.verbose_name} #{pk}."
 
 
 def summary(error: str) -> str:
