@@ -20,8 +20,22 @@ UNSCHEDULE = Verb(
 HASTEN = Verb(
     "pull_now", "Pull now", "Brought forward", "pulling.hasten_queuedpull", lambda row: row.state == Job.State.WAITING
 )
-CANCEL_PULL = Verb("cancel", "Cancel", "Cancelled", "pulling.cancel_queuedpull", lambda row: not row.cancelled)
-RETRY = Verb("retry", "Retry", "Queued again", "pulling.retry_pull", lambda row: row.payload)
+CANCEL_PULL = Verb(
+    "cancel",
+    "Cancel",
+    "Cancelled",
+    "pulling.cancel_queuedpull",
+    lambda row: not row.cancelled,
+    "A pull that waits will not be sent, and one in flight gets no further try.",
+)
+RETRY = Verb(
+    "retry",
+    "Retry",
+    "Queued again",
+    "pulling.retry_pull",
+    lambda row: row.payload,
+    "The request is sent again, even if it is a POST or has been retried before.",
+)
 
 POLL_NOW = Verb(
     "poll_now",
@@ -31,5 +45,10 @@ POLL_NOW = Verb(
     lambda row: row.status == row.Status.POLLING and row.stage == row.Stage.WAITING,
 )
 CANCEL_POLL = Verb(
-    "cancel", "Cancel", "Cancelled", "pulling.cancel_pollstate", lambda row: row.status == row.Status.POLLING
+    "cancel",
+    "Cancel",
+    "Cancelled",
+    "pulling.cancel_pollstate",
+    lambda row: row.status == row.Status.POLLING,
+    "A cancelled poll runs no callback, and cannot be resumed.",
 )

@@ -17,10 +17,11 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
 from scheduled_actions.admin.widgets import url_of
-from scheduled_actions.operating import audit, words
+from scheduled_actions.operating import audit, listing, words
 from scheduled_actions.operating.verbs import Verb
 
 ONE_BY_ONE = 100  # Up to this many rows, each gets a line in its own history.
+NAMED = 10  # The rows that a question lists.
 CARRIED = ("action", "select_across", "back", ACTION_CHECKBOX_NAME)
 
 
@@ -78,23 +79,28 @@ class VerbAdmin(admin.ModelAdmin):
             raise PermissionDenied
         if page := self.perform(request, self.get_queryset(request).filter(pk=pk), verb):
             return page
-        back = request.POST.get("back", "")
-        stays = back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
-        if back == url_of(self.admin_site, self.model, pk):
-            stays = self.model.objects.filter(pk=pk).exists()
-        return HttpResponseRedirect(back if stays else str(url_of(self.admin_site, self.model)))
+        back = self._origin(request)
+        if back == url_of(self.admin_site, self.model, pk) and not self.model.objects.filter(pk=pk).exists():
+            back = str(url_of(self.admin_site, self.model))
+        return HttpResponseRedirect(back)
+
+    def _origin(self, request: HttpRequest) -> str:
+        """Return the page of this site that a verb was chosen on, or else the list."""
+        listing = str(url_of(self.admin_site, self.model))
+        back = request.get_full_path() if request.path == listing else request.POST.get("back", "")
+        is_ours = back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
+        return back if is_ours else listing
 
     def perform(self, request: HttpRequest, rows: QuerySet[Any], verb: Verb) -> HttpResponse | None:
         """Apply a verb and say what came of it, or return the page that asks about it first."""
-        some = list(rows[: ONE_BY_ONE + 1])
+        some = listing.first(rows, ONE_BY_ONE + 1)
         if not some:
             self.message_user(request, f"That {self.opts.verbose_name} no longer exists.", messages.WARNING)
             return None
         asks = verb.warning or verb.method in self.verb_forms
         form = self.verb_forms.get(verb.method, forms.Form)(request.POST if "sure" in request.POST else None)
         if asks and not form.is_valid():
-            others = "all the others that match" if len(some) > ONE_BY_ONE else some[10:] and f"{len(some[10:])} more"
-            return self.ask(request, verb.label, form, warning=verb.warning, rows=some[:10], others=others)
+            return self._ask_about(request, verb, form, some)
         options = form.cleaned_data if asks else {}
         try:
             if len(some) > ONE_BY_ONE:
@@ -134,15 +140,30 @@ class VerbAdmin(admin.ModelAdmin):
         what = words.counted(count, self.opts.verbose_name)
         self.message_user(request, f"{verb.done} {what}.", messages.SUCCESS if count else messages.WARNING)
 
-    def ask(self, request: HttpRequest, title: str, form: forms.Form, **more: object) -> HttpResponse:
+    def _ask_about(self, request: HttpRequest, verb: Verb, form: forms.Form, rows: list[Any]) -> HttpResponse:
+        every, unnamed = len(rows) > ONE_BY_ONE, len(rows[NAMED:])
+        what = words.counted(min(len(rows), ONE_BY_ONE), self.opts.verbose_name)
+        return self.ask(
+            request,
+            f"{verb.label}: {'more than ' if every else ''}{what}",
+            f"Yes, {verb.label.lower()}" if verb.warning else verb.label,
+            form,
+            warning=verb.warning,
+            rows=rows[:NAMED],
+            others="all the others that match" if every else unnamed and f"{unnamed} more",
+        )
+
+    def ask(self, request: HttpRequest, title: str, submit: str, form: forms.Form, **more: object) -> HttpResponse:
         context = {
             **self.admin_site.each_context(request),
             **more,
             "title": title,
+            "submit": submit,
             "opts": self.opts,
             "form": form,
             "carried": [(name, value) for name in CARRIED for value in request.POST.getlist(name)],
             "list_url": url_of(self.admin_site, self.model),
+            "back_url": self._origin(request),
         }
         request.current_app = self.admin_site.name
         return TemplateResponse(request, "paceline/ask.html", context)

@@ -14,7 +14,7 @@ class Verb:
     done: str
     permission: str
     suits: Callable[[Any], object] = lambda row: True  # Whether to offer it on a row. The method has the last word.
-    warning: str = ""  # What cannot be undone, for the admin to ask about first.
+    warning: str = ""  # A verb that reruns or destroys work has one, and the admin asks about it first.
 
     def apply(self, rows: QuerySet[Any], **options: Any) -> int:
         """Return the number of rows that it changed."""
@@ -31,6 +31,18 @@ def switches(permission: str) -> tuple[Verb, Verb]:
 ENABLE, DISABLE = switches("scheduled_actions.toggle_actioninstance")
 RUN = Verb("execute", "Run now", "Queued a run of", "scheduled_actions.execute_actioninstance", lambda row: row.enabled)
 CANCEL_RUNS = Verb(
-    "cancel", "Cancel runs", "Cancelled the runs of", "scheduled_actions.cancel_execution", lambda row: row.has_jobs
+    "cancel",
+    "Cancel runs",
+    "Cancelled the runs of",
+    "scheduled_actions.cancel_execution",
+    lambda row: row.has_jobs,
+    "Queued runs will not start, and running ones are stopped partway. A trigger goes on firing.",
 )
-CANCEL = Verb("cancel", "Cancel", "Cancelled", "scheduled_actions.cancel_execution", lambda row: row.status in row.LIVE)
+CANCEL = Verb(
+    "cancel",
+    "Cancel",
+    "Cancelled",
+    "scheduled_actions.cancel_execution",
+    lambda row: row.status in row.LIVE,
+    "A queued execution will not start, and a running one is stopped partway.",
+)

@@ -35,6 +35,7 @@ def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, s
     expect(page.locator(".pl-section-log")).to_contain_text("holding")
     expect(page.locator("progress")).to_have_attribute("value", "3.0")
     page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Yes, cancel").click()
     expect(page.locator(".pl-facts .pl-pill")).to_have_text("cancelled")
 
 

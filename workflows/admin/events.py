@@ -88,7 +88,7 @@ class QueuedEventAdmin(OperatorAdmin):
         initial = {"type": request.GET.get("type"), "key": request.GET.get("key"), "queue": "type" not in request.GET}
         form = EventForm(request.POST if request.method == "POST" else None, initial=initial)
         if not (form.is_valid() and form.send()):
-            return self.ask(request, "Send an event", form)
+            return self.ask(request, "Send an event", "Send", form)
         event = QueuedEvent(type=form.cleaned_data["type"], key=form.cleaned_data["key"] or None)
         audit.record(request.user, QueuedEvent, None, event, "Sent.", audit.ADDED)
         self.message_user(request, f"Sent “{event}”.", messages.SUCCESS)

@@ -2,7 +2,14 @@
 
 from scheduled_actions.operating.verbs import Verb
 
-RETRY = Verb("retry", "Retry", "Retried", "workflows.retry_workunit", lambda row: row.status == row.Status.FAILED)
+RETRY = Verb(
+    "retry",
+    "Retry",
+    "Retried",
+    "workflows.retry_workunit",
+    lambda row: row.status == row.Status.FAILED,
+    "The step or the call that failed is run again, with any effect that it has outside the database.",
+)
 CANCEL = Verb(
     "cancel",
     "Cancel",
