@@ -1,31 +1,26 @@
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest
 from django.utils.html import format_html
 
-from pulling.models import FeedState, Pull, QueuedPull, ScheduledPull
+from pulling.models import Pull, QueuedPull, ScheduledPull
 from pulling.operating.feeds import FeedReport, feed_reports
 from scheduled_actions.admin import widgets
-from scheduled_actions.admin.base import OperatorAdmin
+from scheduled_actions.admin.base import ReportAdmin
 from scheduled_actions.operating import words
 
 HEADINGS = ["Feed", "State", "Last good", "Last failure", "Succeeded", "Failed", "Retries", "Throttled", "Merged", ""]
 WORST_FIRST = ["stale", "failing", "fresh", "unused", "removed"]
 
 
-class FeedAdmin(OperatorAdmin):
+class FeedAdmin(ReportAdmin):
     """Lists every feed in the code, whether or not it has a row."""
 
-    def change_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        return HttpResponseRedirect(str(self.url(FeedState)))
+    body = "paceline/feeds.html"
 
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+    def report(self, request: HttpRequest) -> dict[str, Any]:
         feeds = sorted(feed_reports(), key=lambda feed: WORST_FIRST.index(feed.state))
-        context = {"title": "Feeds", "table": widgets.table(HEADINGS, map(self._row, feeds))}
-        return self.page(request, "paceline/feeds.html", context | (extra_context or {}))
+        return {"title": "Feeds", "table": widgets.table(HEADINGS, map(self._row, feeds))}
 
     def _row(self, feed: FeedReport) -> list[object]:
         totals = feed.statistics

@@ -8,6 +8,7 @@ from django.utils.text import Truncator
 from pulling.admin.filters import by_feed
 from pulling.models import Pull
 from pulling.operating import verbs
+from pulling.operating.history import order_for
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.lists import choice_filter
@@ -21,8 +22,7 @@ class PullAdmin(OperatorAdmin):
     empty_text = "Each pull is listed here once it has ended."
 
     def get_ordering(self, request: HttpRequest) -> Any:
-        """Newest first either way, along the index that the filter uses."""
-        return ("-ended_at", "-pk") if request.GET.get("status") else self.ordering
+        return order_for(request.GET.get("status"), request.GET.get("feed"))
 
     @admin.display(description="Request")
     def address(self, row: Pull) -> str:

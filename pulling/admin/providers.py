@@ -1,25 +1,19 @@
-from collections import Counter
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from pulling.feed import feeds
 from pulling.models import ProviderState, Pull, QueuedPull
 from pulling.operating import verbs
-from pulling.operating.providers import Usage
+from pulling.operating.providers import STATES, Usage, present_paces, pulls_of
 from pulling.provider import providers
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.lists import choice_filter, titled
-from scheduled_actions.engine import clock
 
-State = QueuedPull.State
-LATELY = 5  # The seconds over which a provider's pace is measured.
 IN_OVERVIEW = 12
 
 
@@ -32,15 +26,7 @@ class ProviderAdmin(OperatorAdmin):
     verbs = [verbs.RESUME, verbs.ENABLE_PROVIDER, verbs.DISABLE_PROVIDER]
     ordering = ("name",)
     list_display = ["title", "state", "use_of_limits", "ready"]
-    list_filter = [
-        choice_filter(
-            "state",
-            titled(["disabled", "paused"]),
-            lambda rows, state: rows.filter(
-                {"disabled": Q(enabled=False), "paused": Q(paused_until__gt=clock.now())}[state]
-            ),
-        )
-    ]
+    list_filter = [choice_filter("state", titled(STATES), lambda rows, state: STATES[state](rows))]
     search_fields = ["name"]
     empty_text = "Each provider is listed here, and each origin that a feed with no provider has pulled from."
 
@@ -52,19 +38,16 @@ class ProviderAdmin(OperatorAdmin):
         return super().changelist_view(request, extra_context)
 
     def prepare(self, rows: Sequence[Any]) -> None:
-        jobs = QueuedPull.objects.filter(state__in=[State.READY, State.RUNNING], queue__in=[row.name for row in rows])
-        counts = {(queue, state): n for queue, state, n in jobs.values_list("queue", "state").annotate(Count("pk"))}
-        lately = Pull.objects.filter(
-            status__in=[Pull.Status.SUCCEEDED, Pull.Status.FAILED],
-            ended_at__gte=clock.now() - timedelta(seconds=LATELY),
-        )
-        ended: Counter[str] = Counter()
-        for path, count in lately.values_list("feed").annotate(Count("pk")):
-            if (feed := feeds.find(path)) and feed.provider:
-                ended[feed.provider.dotted_path] += count
+        self._measure(rows)
+        waiting = pulls_of(rows, QueuedPull.State.READY)
         for row in rows:
-            row.usage, row.pace = Usage(row), ended[row.name] / LATELY
-            row.waiting, row.in_flight = (counts.get((row.name, state), 0) for state in (State.READY, State.RUNNING))
+            row.waiting = waiting[row.name]
+
+    def _measure(self, rows: Sequence[Any]) -> None:
+        """Fetch their use of their limits. It leaves their backlogs uncounted, since those may be huge."""
+        paces, in_flight = present_paces(), pulls_of(rows, QueuedPull.State.RUNNING)
+        for row in rows:
+            row.usage, row.pace, row.in_flight = Usage(row), paces.get(row.name, 0), in_flight[row.name]
 
     @admin.display(description="Provider")
     def title(self, row: ProviderState) -> str:
@@ -103,7 +86,7 @@ class ProviderAdmin(OperatorAdmin):
         rows = list(
             ProviderState.objects.filter(name__in=providers.choices).order_by("-next_slot", "name")[:IN_OVERVIEW]
         )
-        self.prepare(rows)
+        self._measure(rows)
         cells = [self._cells(row) for row in sorted(rows, key=str)]
         return {"Providers": widgets.table(["Provider", "State", "Use of limits"], cells)}
 

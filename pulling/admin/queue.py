@@ -7,7 +7,7 @@ from django.utils.text import Truncator
 from pulling.admin.filters import by_feed, by_provider, priority_name
 from pulling.models import QueuedPull
 from pulling.operating import verbs
-from pulling.operating.queue import STATES, state_of
+from pulling.operating.queue import STATES, order_for, state_of
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.lists import choice_filter, titled
@@ -24,8 +24,7 @@ class QueuedPullAdmin(OperatorAdmin):
     empty_text = "No pull is waiting or in flight."
 
     def get_ordering(self, request: HttpRequest) -> Any:
-        """List ready pulls in the order in which they will be sent."""
-        return ("queue", "priority", "pk") if request.GET.get("state") == "ready" else self.ordering
+        return order_for(request.GET.get("state"))
 
     @admin.display(description="Request")
     def address(self, row: QueuedPull) -> str:

@@ -48,7 +48,7 @@ class PullingMonitor(Monitor):
                 model=ScheduledPull,
                 pk=row.pk,
             )
-            for row in broken.order_by("feed", "key")[:MOST_OF_A_KIND]
+            for row in broken.order_by("pk")[:MOST_OF_A_KIND]
         ]
         yield from and_more(
             shown, broken.count() if shown else 0, "schedules are broken", ScheduledPull, state="broken"

@@ -1,16 +1,26 @@
 """How much of its limits a provider is using, and what holds it back."""
 
-from datetime import datetime
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Count
 
 from pulling import limits
-from pulling.models import ProviderState
+from pulling.feed import feeds
+from pulling.models import ProviderState, Pull, QueuedPull
 from pulling.provider import Provider
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import clock
 from scheduled_actions.operating import words
 
 BETWEEN_CLAIMS = 2.0  # The seconds for which a limit that is fully used may look free.
+LATELY = 5  # The seconds over which a provider's pace is measured.
+STATES: dict[str, Callable[[Any], Any]] = {
+    "disabled": lambda rows: rows.filter(enabled=False),
+    "paused": lambda rows: rows.paused(),
+}
 
 
 class Use(NamedTuple):
@@ -65,3 +75,20 @@ class Usage:
         if most and (in_flight >= most or (last_ended and last_ended.timestamp() > now - BETWEEN_CLAIMS)):
             return f"It is being pulled at its limit of {most} at a time."
         return None
+
+
+def present_paces() -> dict[str, float]:
+    """Return the pulls a second that each provider has lately ended."""
+    since = clock.now() - timedelta(seconds=LATELY)
+    lately = Pull.objects.filter(status__in=[Pull.Status.SUCCEEDED, Pull.Status.FAILED], ended_at__gte=since)
+    ended: Counter[str] = Counter()
+    for path, count in lately.values_list("feed").annotate(Count("pk")):
+        if (feed := feeds.find(path)) and feed.provider:
+            ended[feed.provider.dotted_path] += count
+    return {name: count / LATELY for name, count in ended.items()}
+
+
+def pulls_of(rows: Iterable[ProviderState], state: int) -> Counter[str]:
+    """Count each provider's queued pulls that are in this state."""
+    pulls = QueuedPull.objects.filter(state=state, queue__in=[row.name for row in rows])
+    return Counter(dict(pulls.values_list("queue").annotate(Count("pk"))))

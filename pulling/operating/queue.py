@@ -16,3 +16,8 @@ def state_of(pull: QueuedPull) -> str:
     if pull.state == QueuedPull.State.WAITING:
         return "retrying" if pull.tries else "delayed"
     return "in flight" if pull.state == QueuedPull.State.RUNNING else "ready"
+
+
+def order_for(state: str | None) -> tuple[str, ...]:
+    """List ready pulls in the order in which they will be sent, and others newest first."""
+    return ("queue", "priority", "pk") if state == "ready" else ("-pk",)

@@ -1,7 +1,6 @@
 """Rows as JSON for the commands. No stored request, header or response is among it."""
 
 from dataclasses import asdict
-from typing import Any
 
 from logging_json.masking import mask, mask_data
 from pulling.models import PollState, ProviderState, Pull, QueuedPull, ScheduledPull
@@ -9,11 +8,8 @@ from pulling.operating import queue, schedules
 from pulling.operating.feeds import FeedReport
 from pulling.operating.polls import shown_plan, shown_result
 from pulling.operating.providers import Usage
+from scheduled_actions.operating.records import values_of
 from scheduled_actions.operating.terminal import Record
-
-
-def _fields(row: Any, *names: str) -> Record:
-    return {name: getattr(row, name) for name in ("id", *names)}
 
 
 def feed_record(feed: FeedReport) -> Record:
@@ -35,7 +31,7 @@ def provider_record(row: ProviderState) -> Record:
 
 
 def schedule_record(row: ScheduledPull) -> Record:
-    return _fields(row, "feed", "key", "priority", "fired", "missed") | {
+    return values_of(row, "id", "feed", "key", "priority", "fired", "missed") | {
         "state": schedules.state_of(row),
         "pace": row.describe(),
         "next_at": row.next_at if row.enabled else None,
@@ -45,17 +41,17 @@ def schedule_record(row: ScheduledPull) -> Record:
 
 def queued_record(row: QueuedPull) -> Record:
     own = {"state": queue.state_of(row), "request": str(row), "properties": mask_data(row.request.properties)}
-    return _fields(row, "feed", "priority", "due_at", "expires_at", "tries") | own
+    return values_of(row, "id", "feed", "priority", "due_at", "expires_at", "tries") | own
 
 
 def pull_record(row: Pull) -> Record:
     names = ("feed", "status", "method", "url", "http_status", "due_at", "ended_at", "elapsed", "size", "tries")
-    return _fields(row, *names, "duplicates") | {"error": mask(row.error)}
+    return values_of(row, "id", *names, "duplicates") | {"error": mask(row.error)}
 
 
 def poll_summary(row: PollState) -> Record:
     names = ("name", "key", "status", "iteration", "errors", "started_at", "next_poll_at", "timeout_at", "ended_at")
-    return _fields(row, *names) | {"error": mask(row.error)}
+    return values_of(row, "id", *names) | {"error": mask(row.error)}
 
 
 def poll_record(row: PollState) -> Record:

@@ -141,5 +141,23 @@ class OperatorAdmin(VerbAdmin):
         return {"overview_url": overview, "list_url": self.url(self.model)}
 
 
+class ReportAdmin(OperatorAdmin):
+    """One page, in the place of a model's list and its rows' pages."""
+
+    body = ""
+
+    def report(self, request: HttpRequest) -> dict[str, Any]:
+        """Return the context of the template `body`."""
+        raise NotImplementedError
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        return self.page(request, self.body, self.report(request) | (extra_context or {}))
+
+    def change_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return HttpResponseRedirect(str(self.url(self.model)))
+
+
 def _filled(facts: Facts) -> list[tuple[str, object]]:
     return [(name, value) for name, value in facts.items() if value is not None and value != ""]

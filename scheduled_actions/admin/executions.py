@@ -19,13 +19,11 @@ def took(execution: Execution) -> str:
 
 
 def progress(execution: Execution) -> str:
-    done, total = execution.progress_done, execution.progress_total
-    if done is None:
-        return ""
-    if not total:
-        return f"{done:,.10g} done"
+    text = executions.progress_of(execution)
+    if not (text and execution.progress_total):
+        return text
     bar = '<progress value="{}" max="{}"></progress> <span class="pl-note">{}</span>'
-    return format_html(bar, str(done), str(total), f"{done:,.10g} of {total:,.10g}")
+    return format_html(bar, str(execution.progress_done), str(execution.progress_total), text)
 
 
 def outcome(execution: Execution) -> str:

@@ -14,13 +14,13 @@ from scheduled_actions.admin.fields import JsonText
 from scheduled_actions.definitions import Concurrency, actions, listeners
 from scheduled_actions.models import ActionInstance
 from scheduled_actions.operating import editing
+from scheduled_actions.operating.instances import RETRY_OPTIONS
 from scheduled_actions.triggers.options import to_zone
 
 KINDS = {"": "None: run on request only", "cron": "Cron expression", "interval": "Interval", "once": "Once"}
 ARGUMENTS = {"cron": "expression", "interval": "every", "once": "at"}
 MOMENTS = ("at", "start_at", "end_at")
 TRIGGER_OPTIONS = ("timezone", "start_at", "end_at", "times", "catch_up", "grace")
-RETRY_OPTIONS = ("times", "delay", "factor", "max_delay", "jitter")
 DURATION = "Seconds, or ISO 8601 such as PT10M."
 
 

@@ -19,12 +19,11 @@ from scheduled_actions.admin.strip import strip
 from scheduled_actions.definitions import InstanceDisabled
 from scheduled_actions.models import ActionInstance, Execution, Job
 from scheduled_actions.operating import editing, executions, verbs, words
-from scheduled_actions.operating.instances import STATES, state_of, trigger_of
+from scheduled_actions.operating.instances import RETRY_OPTIONS, STATES, next_firing, state_of, trigger_of
 from scheduled_actions.operating.verbs import Verb
 from scheduled_actions.options import DEFAULT
 
 RECENT = 15
-FIRINGS = 5
 MOST_GROUPS = 50
 
 
@@ -56,13 +55,7 @@ class ActionInstanceAdmin(OperatorAdmin):
             {"fields": ["start_at", "end_at", "times", "catch_up", "grace"], "classes": ["collapse"]},
         ),
         ("Running", {"fields": ["concurrency", "timeout", "priority", "queue", "listeners"]}),
-        (
-            "Retries",
-            {
-                "fields": ["retry_times", "retry_delay", "retry_factor", "retry_max_delay", "retry_jitter"],
-                "classes": ["collapse"],
-            },
-        ),
+        ("Retries", {"fields": [f"retry_{name}" for name in RETRY_OPTIONS], "classes": ["collapse"]}),
         ("Mail", {"fields": ["owners", "watchers"], "classes": ["collapse"]}),
     ]
     has_add_permission = admin.ModelAdmin.has_add_permission
@@ -94,8 +87,7 @@ class ActionInstanceAdmin(OperatorAdmin):
         return trigger.describe() if (trigger := trigger_of(row)) else "On request"
 
     def next_run(self, row: ActionInstance) -> str:
-        trigger = trigger_of(row)
-        return widgets.when(trigger.next_at if trigger and trigger.wake_at and not trigger.problem else None)
+        return widgets.when(next_firing(row))
 
     def recent_runs(self, row: Any) -> str:
         return strip(row.recent, partial(self.url, Execution))
@@ -107,7 +99,7 @@ class ActionInstanceAdmin(OperatorAdmin):
             "Failing since": widgets.exactly(row.failing_since),
             "Skipped": (row.skips and f"{words.counted(row.skips, 'run')} in a row") or None,
             "Trigger": self.schedule(row),
-            "Next run": trigger and widgets.exactly(next(iter(trigger.upcoming(1)), None)),
+            "Next run": widgets.exactly(next_firing(row)),
             "Missed": words.counted(trigger.missed, "slot") if trigger and trigger.missed else None,
             "Recent runs": (row.recent and self.recent_runs(row)) or None,
             "Declared in code": "Edits last until a cluster starts; disabling lasts." if row.declared else None,
@@ -159,10 +151,8 @@ class ActionInstanceAdmin(OperatorAdmin):
         preview = {"preview_url": widgets.url_of(self.admin_site, self.model, None, "preview")}
         try:
             return super().changeform_view(request, object_id, form_url, preview | (extra_context or {}))
-        except (
-            editing.Refusal,
-            ActionInstance.DoesNotExist,
-        ) as error:  # Someone got in between the check and the save.
+        except (editing.Refusal, ActionInstance.DoesNotExist) as error:
+            # Someone got in between the check and the save.
             self.message_user(request, f"Nothing was saved. {error}", messages.ERROR)
             return HttpResponseRedirect(request.path)
 
@@ -185,4 +175,4 @@ class ActionInstanceAdmin(OperatorAdmin):
             _, row = editing.rehearse(instance or ActionInstance(), spec, seed)
         except editing.Refusal as refusal:
             return JsonResponse({"error": str(refusal)})
-        return JsonResponse({"words": row.describe(), "firings": [firing(slot) for slot in row.upcoming(FIRINGS)]})
+        return JsonResponse({"words": row.describe(), "firings": list(map(firing, row.upcoming(editing.FIRINGS)))})

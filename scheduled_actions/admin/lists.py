@@ -10,6 +10,7 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from scheduled_actions.operating import listing
 from scheduled_actions.operating.words import counted
 
 PAGES_AHEAD = 5
@@ -34,8 +35,7 @@ class BoundedList(ChangeList):
         ids = list(self.queryset.values_list("pk", flat=True)[first : first + reach + 1])
         if first and not ids:
             raise IncorrectLookupParameters
-        rows = self.root_queryset.in_bulk(ids[:size])
-        self.result_list = [rows[pk] for pk in ids[:size] if pk in rows]
+        self.result_list = listing.load(self.root_queryset, ids[:size])
         self.model_admin.prepare(self.result_list)
         self.result_count = self.full_result_count = first + len(ids[:reach])
         self.paginator = Paginator(range(self.result_count), size)

@@ -2,32 +2,28 @@
 
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest
 
 from scheduled_actions.admin import widgets
-from scheduled_actions.admin.base import OperatorAdmin
+from scheduled_actions.admin.base import OperatorAdmin, ReportAdmin
 from scheduled_actions.admin.charts import HOURS, charts
 from scheduled_actions.engine.code import AND
-from scheduled_actions.models import Cluster, Job
+from scheduled_actions.models import Job
 from scheduled_actions.monitoring import access
 from scheduled_actions.monitoring.health import Problem, Report
 from scheduled_actions.operating import words
 
 
-class OverviewAdmin(OperatorAdmin):
+class OverviewAdmin(ReportAdmin):
+    body = "paceline/overview.html"
+
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return access.may_watch(request.user)
 
-    def change_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        return HttpResponseRedirect(str(self.url(Cluster)))
-
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+    def report(self, request: HttpRequest) -> dict[str, Any]:
         report = Report()
         hours = request.GET["hours"] if request.GET.get("hours") in HOURS else "1"
-        context = {
+        return {
             "title": "Overview",
             "refresh": "3000",
             "report": report,
@@ -46,7 +42,6 @@ class OverviewAdmin(OperatorAdmin):
                 if panel[1]
             ],
         }
-        return self.page(request, "paceline/overview.html", context | (extra_context or {}))
 
     def _others(self) -> list[OperatorAdmin]:
         return [each for each in self.admin_site._registry.values() if isinstance(each, OperatorAdmin)]

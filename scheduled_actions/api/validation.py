@@ -8,8 +8,6 @@ from scheduled_actions.api.base import Route, described
 from scheduled_actions.models import ActionInstance
 from scheduled_actions.operating import editing
 
-FIRINGS = 5
-
 
 class Validation(Route):
     serializer_class = serializers.ValidationSerializer
@@ -21,7 +19,7 @@ class Validation(Route):
             raise exceptions.ValidationError(
                 {"timezone" if refusal.part == "timezone" else parameter: [str(refusal)]}
             ) from None
-        return Response({"valid": True, "description": trigger.describe(), "upcoming": row.upcoming(FIRINGS)})
+        return Response({"valid": True, "description": trigger.describe(), "upcoming": row.upcoming(editing.FIRINGS)})
 
 
 class ValidateCron(Validation):

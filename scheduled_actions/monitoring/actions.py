@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count
 
 from scheduled_actions.definitions import actions, listeners
 from scheduled_actions.engine.code import AND, load_function
@@ -17,16 +17,17 @@ from scheduled_actions.operating.instances import STATES
 from scheduled_actions.running.order import FUNCTION, LANE, RECOVERY_LANE, Order
 
 LOOK_BACK = 20
+MOST_SERIES = 1000
 WATCHED = {
-    "skipped": STATES["skipped"],
-    "failing": STATES["failing"] & ~STATES["skipped"],
+    "skipping": STATES["skipping"],
+    "failing": STATES["failing"] & ~STATES["skipping"],
     "broken": STATES["broken"],
 }
 
 
 class ActionsMonitor(Monitor):
     def problems(self) -> Iterator[Problem]:
-        yield from self._instances("skipped", "instances keep being skipped", self._skipped)
+        yield from self._instances("skipping", "instances keep being skipped", self._skipped)
         yield from self._instances("failing", "instances are failing", self._failing)
         yield from self._instances("broken", "triggers cannot fire", self._broken)
         for load in self.report.loads:
@@ -82,13 +83,9 @@ class ActionsMonitor(Monitor):
             **{f"{state}_": Count("pk", filter=STATES[state]) for state in ("enabled", "disabled", "retired")}
         )
         states: Counter[tuple[str, ...]] = Counter({(name.rstrip("_"),): count for name, count in counts.items()})
-        failing: Any = ActionInstance.objects.filter(STATES["enabled"], ~Q(failing_since=None))
-        ages: Any = {
-            (group, name): (self.report.now - since).total_seconds()
-            for group, name, since in failing.order_by("failing_since").values_list("group", "name", "failing_since")[
-                :1000
-            ]
-        }
+        failing: Any = ActionInstance.objects.filter(STATES["enabled"], STATES["failing"]).order_by("failing_since")
+        longest = failing.values_list("group", "name", "failing_since")[:MOST_SERIES]
+        ages: Any = {(group, name): (self.report.now - since).total_seconds() for group, name, since in longest}
         yield Metric("instances", "Action instances.", states, ("state",))
         yield Metric("instance_failing_seconds", "How long an instance has been failing.", ages, ("group", "name"))
 

@@ -10,7 +10,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DatabaseError
 from django.db.models import QuerySet
 
-from scheduled_actions.operating import terminal, words
+from scheduled_actions.operating import listing, terminal, words
 from scheduled_actions.operating.terminal import Record
 from scheduled_actions.operating.typed import read_json
 from scheduled_actions.operating.verbs import Verb
@@ -91,7 +91,7 @@ class OperatorCommand(BaseCommand):
         self.emit(record, terminal.detail(record))
 
     def print_rows(self, rows: Any, record: Callable[[Any], Record], columns: Sequence[str]) -> None:
-        found = list(rows[: self.limit + 1])
+        found = listing.first(rows, self.limit + 1) if isinstance(rows, QuerySet) else rows
         records = [record(row) for row in found[: self.limit]]
         self.emit(records, terminal.table(records, columns))
         if len(found) > self.limit:
@@ -103,7 +103,7 @@ class OperatorCommand(BaseCommand):
 
     def one(self, rows: QuerySet[Any], pk: int) -> Any:
         if (row := rows.filter(pk=pk).first()) is None:
-            raise ValueError(f"There is no {rows.model._meta.verbose_name} #{pk}.")
+            raise ValueError(words.absent(rows.model, pk))
         return row
 
     def these(self, rows: QuerySet[Any], ids: Sequence[int]) -> QuerySet[Any]:

@@ -23,6 +23,7 @@ from scheduled_actions.triggers import BaseTrigger, OnceTrigger
 PLAIN = ("name", "group", "timeout", "concurrency", "owners", "watchers", "priority", "queue")
 TYPE_IT_AGAIN = f"parameters: a value that you changed or moved still holds {MASK}; type its secret again."
 LONG_AGO = timedelta(minutes=1)
+FIRINGS = 5  # Shown of a trigger that is being tried out.
 RETRY_CODE = ("when", "declared_when")
 
 

@@ -1,5 +1,6 @@
 """An instance as people read it."""
 
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Q
@@ -8,11 +9,12 @@ from scheduled_actions.definitions import actions
 from scheduled_actions.models import ActionInstance, Trigger
 from scheduled_actions.running.health import MOST_SKIPS
 
+RETRY_OPTIONS = ("times", "delay", "factor", "max_delay", "jitter")
 STATES = {
     "enabled": Q(enabled=True, retired=False),
     "disabled": Q(enabled=False),
     "failing": Q(failing_since__isnull=False),
-    "skipped": Q(skips__gte=MOST_SKIPS),
+    "skipping": Q(skips__gte=MOST_SKIPS),
     "broken": Q(trigger__problem__gt=""),
     "retired": Q(retired=True),
 }
@@ -20,6 +22,11 @@ STATES = {
 
 def trigger_of(instance: ActionInstance) -> Trigger | None:
     return getattr(instance, "trigger", None)
+
+
+def next_firing(instance: ActionInstance) -> datetime | None:
+    trigger = trigger_of(instance)
+    return next(iter(trigger.upcoming(1)), None) if trigger and not trigger.problem else None
 
 
 def state_of(instance: ActionInstance) -> str:
@@ -40,4 +47,4 @@ def retry_of(instance: ActionInstance) -> dict[str, Any] | None:
     """Return the part of the retry rule that may be edited, which leaves out the code that `when` names."""
     if not isinstance(instance.retry, dict):
         return None
-    return {name: instance.retry.get(name) for name in ("times", "delay", "factor", "max_delay", "jitter")}
+    return {name: instance.retry.get(name) for name in RETRY_OPTIONS}

@@ -5,7 +5,11 @@ from typing import Any
 from logging_json.masking import mask, mask_data
 from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.operating import editing
-from scheduled_actions.operating.instances import state_of, trigger_of
+from scheduled_actions.operating.instances import next_firing, state_of, trigger_of
+
+
+def values_of(row: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in names}
 
 
 def instance_record(instance: ActionInstance) -> dict[str, Any]:
@@ -16,7 +20,7 @@ def instance_record(instance: ActionInstance) -> dict[str, Any]:
         "enabled": instance.enabled,
         "state": state_of(instance),
         "schedule": trigger and trigger.describe(),
-        "next_at": trigger and next(iter(trigger.upcoming(1)), None),
+        "next_at": next_firing(instance),
         "problem": trigger.problem if trigger else "",
         "failing_since": instance.failing_since,
         "skips": instance.skips,
@@ -29,7 +33,7 @@ def execution_summary(execution: Execution) -> dict[str, Any]:
     return {
         "id": execution.pk,
         "instance": execution.instance_id,
-        **{name: getattr(execution, name) for name in (*plain, "progress_done", "progress_total")},
+        **values_of(execution, *plain, "progress_done", "progress_total"),
         "seconds": None if execution.duration is None else execution.duration.total_seconds(),
         "error": mask(execution.error),
     }

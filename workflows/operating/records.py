@@ -1,6 +1,7 @@
 """Units and events as JSON for the command, with their secrets masked."""
 
 from logging_json.masking import mask, mask_data
+from scheduled_actions.operating.records import values_of
 from scheduled_actions.operating.terminal import Record
 from workflows.events import Event
 from workflows.models import QueuedEvent, TimelineEntry, WorkUnit
@@ -8,19 +9,8 @@ from workflows.operating.units import event_data, event_title
 
 
 def unit_summary(unit: WorkUnit) -> Record:
-    names = (
-        "id",
-        "name",
-        "key",
-        "status",
-        "step",
-        "subject_type",
-        "subject_id",
-        "started_at",
-        "changed_at",
-        "ended_at",
-    )
-    return {name: getattr(unit, name) for name in names} | {
+    names = ("id", "name", "key", "status", "step", "subject_type", "subject_id")
+    return values_of(unit, *names, "started_at", "changed_at", "ended_at") | {
         "waits_for": " or ".join(map(str, unit.waits)),
         "missing_code": unit.missing_code(),
         "error": mask(unit.error),
@@ -29,13 +19,7 @@ def unit_summary(unit: WorkUnit) -> Record:
 
 def unit_record(unit: WorkUnit) -> Record:
     timeline = [
-        {
-            "at": each.at,
-            "step": each.step,
-            "outcome": each.outcome,
-            "event": _event(each.event),
-            "error": mask(each.error),
-        }
+        values_of(each, "at", "step", "outcome") | {"event": _event(each.event), "error": mask(each.error)}
         for each in TimelineEntry.objects.filter(unit=unit)
     ]
     return unit_summary(unit) | {"state": mask_data(unit.state), "event": _event(unit.event), "timeline": timeline}
@@ -43,7 +27,7 @@ def unit_record(unit: WorkUnit) -> Record:
 
 def event_record(event: QueuedEvent) -> Record:
     names = ("id", "type", "key", "event_id", "sent_at", "expires_at")
-    return {name: getattr(event, name) for name in names} | {"data": mask_data(event.data)}
+    return values_of(event, *names) | {"data": mask_data(event.data)}
 
 
 def _event(event: Event | None) -> Record | None:

@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 
 from pulling.feed import feeds
 from pulling.models import ProviderState, Pull, QueuedPull, ScheduledPull
-from pulling.operating import queue, records, schedules, verbs
+from pulling.operating import history, queue, records, schedules, verbs
 from pulling.operating.feeds import feed_reports, of_feed
 from pulling.provider import providers
 from pulling.request import Priority
@@ -78,11 +78,11 @@ class Command(OperatorCommand):
     def queue(self, given: Namespace) -> None:
         rows = _of(QueuedPull.objects.all(), given.feed, "code").filter(queue.STATES.get(given.state, Q()))
         columns = ["id", "feed", "state", "priority", "due_at", "request"]
-        self.print_rows(rows.order_by("-pk"), records.queued_record, columns)
+        self.print_rows(rows.order_by(*queue.order_for(given.state)), records.queued_record, columns)
 
     def history(self, given: Namespace) -> None:
-        rows = _of(Pull.objects.all(), given.feed).order_by("-pk")
-        rows = rows.filter(status=given.status).order_by("-ended_at", "-pk") if given.status else rows
+        rows = _of(Pull.objects.all(), given.feed).order_by(*history.order_for(given.status, given.feed))
+        rows = rows.filter(status=given.status) if given.status else rows
         self.print_rows(rows, records.pull_record, ["id", "feed", "status", "ended_at", "url", "error"])
 
     def show(self, given: Namespace) -> None:
@@ -126,9 +126,7 @@ class Command(OperatorCommand):
 def _of(rows: QuerySet[Any], feed: str | None, field: str = "feed") -> QuerySet[Any]:
     if not feed:
         return rows
-    if not feeds.find(feed) and rows.filter(**{field: feed}).exists():  # Its code is gone, and its rows are not.
-        return rows.filter(**{field: feed})
-    return of_feed(rows, pick(feed, feeds.choices, "feed"), field)
+    return of_feed(rows, pick(feed, feeds.choices, "feed", stored=rows.filter(**{field: feed}).exists), field)
 
 
 def _chosen(given: Namespace) -> QuerySet[Any]:
@@ -145,5 +143,5 @@ def _chosen(given: Namespace) -> QuerySet[Any]:
 
 
 def _provider(typed: str) -> QuerySet[Any]:
-    name = typed if ProviderState.objects.filter(name=typed).exists() else pick(typed, providers.choices, "provider")
+    name = pick(typed, providers.choices, "provider", stored=ProviderState.objects.filter(name=typed).exists)
     return ProviderState.objects.filter(pk=ProviderState.objects.named(name).pk)

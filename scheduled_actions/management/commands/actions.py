@@ -1,9 +1,7 @@
-import time
 from argparse import Namespace
 from typing import Any
 
 from django.core.management.base import CommandError
-from django.db import reset_queries
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Lower
 from django.db.models.lookups import Exact
@@ -12,10 +10,10 @@ from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.monitoring.health import Report
 from scheduled_actions.operating import editing, executions, terminal, verbs
 from scheduled_actions.operating.command import OperatorCommand, json_text, lowered, row_id
+from scheduled_actions.operating.following import follow
 from scheduled_actions.operating.instances import STATES
 from scheduled_actions.operating.records import execution_record, execution_summary, instance_record
 
-LOOK_EVERY = 0.2
 NAMED = "An instance's name, group/name or id."
 
 
@@ -96,32 +94,17 @@ class Command(OperatorCommand):
             self.note("No cluster is alive, so it will not run until one starts.")
         elif execution.status == Execution.Status.QUEUED:
             self.note("It starts when its time has come and a worker is free.")
-        shown: list[str] = []
-        progress = None
-        while True:
-            record = execution_record(execution := self.one(Execution.objects.all(), execution.pk))
-            lines = record["log"].splitlines()
-            for line in _unseen(shown, lines):
+        for news in follow(execution.pk):
+            for line in news.lines:
                 self.note(line) if self.as_json else self.stdout.write(terminal.printable(line))
             self.stdout.flush()
-            if execution.progress_done not in (None, progress):
-                total = f" of {execution.progress_total:,.10g}" if execution.progress_total else ""
-                self.note(f"Progress: {execution.progress_done:,.10g}{total}")
-            shown, progress = lines, execution.progress_done
-            if execution.status not in Execution.LIVE:
-                break
-            time.sleep(LOOK_EVERY)
-            reset_queries()
+            if news.progress:
+                self.note(f"Progress: {news.progress}")
+            execution = news.execution
+        record = execution_record(execution)
         self.emit(record, terminal.detail({name: record[name] for name in ("status", "seconds", "result", "error")}))
         if execution.status != Execution.Status.COMPLETED:
             raise CommandError(f"{execution} ended as {execution.status}.")
-
-
-def _unseen(shown: list[str], lines: list[str]) -> list[str]:
-    """Return a log's new lines. A long log loses its middle, so the place is then found by the last line shown."""
-    same = next((index for index, pair in enumerate(zip(shown, lines, strict=False)) if pair[0] != pair[1]), len(shown))
-    rest = lines[same:]
-    return rest[rest.index(shown[-1]) + 1 :] if same < len(shown) and shown[-1] in rest else rest
 
 
 def _named(text: str) -> ActionInstance:

@@ -5,6 +5,7 @@ from django.core.management.base import CommandError
 from scheduled_actions.monitoring.health import Missing, Report
 from scheduled_actions.operating import terminal, words
 from scheduled_actions.operating.command import OperatorCommand
+from scheduled_actions.operating.records import values_of
 
 
 class Command(OperatorCommand):
@@ -17,13 +18,10 @@ class Command(OperatorCommand):
 
     def status(self, given: Namespace) -> None:
         report = Report()
-        problems = [
-            {name: getattr(problem, name) for name in ("kind", "critical", "title", "cause")}
-            for problem in report.problems
-        ]
+        problems = [values_of(problem, "kind", "critical", "title", "cause") for problem in report.problems]
         clusters = [
             {"state": report.state_of(cluster), "workers": len(cluster.workers)}
-            | {name: getattr(cluster, name) for name in ("name", "host", "pid", "beat_at", "queues")}
+            | values_of(cluster, "name", "host", "pid", "beat_at", "queues")
             for cluster in report.clusters
         ]
         queues = [vars(load) for load in report.loads]

@@ -102,8 +102,8 @@ def _filtered(given: Namespace) -> QuerySet[Any]:
     rows = WorkUnit.objects.filter(**{name: value for name in ("status", "step") if (value := getattr(given, name))})
     if not (path := given.workflow):
         return rows
-    is_stored = "." in path and WorkUnit.objects.filter(status__in=WorkUnit.OPEN, name=path).exists()
-    return of_class(rows, path if is_stored else pick(path, works.choices, "workflow"))
+    stored = WorkUnit.objects.filter(status__in=WorkUnit.Status.values, name=path)
+    return of_class(rows, pick(path, works.choices, "workflow", stored=stored.exists))
 
 
 def _named(text: str) -> WorkUnit:
