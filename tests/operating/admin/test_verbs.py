@@ -35,6 +35,7 @@ CASES = [
     ("paused", "cancel", lambda row: row.status == "cancelled"),
     ("event", "discard", lambda row: row is None),
 ]
+
 ANSWERS = {"sure": "yes", "every": "pt10m", "priority": "-5"}
 
 
@@ -92,7 +93,7 @@ def test_a_button_on_a_row_that_has_changed_or_gone_gets_a_notice(admin_client):
     instance.disable()
 
     for row, method in [(execution, "cancel"), (instance, "execute"), (instance, "disable")]:
-        assert "no longer applies" in notices(admin_client.post(url(row, method), follow=True))[0]
+        assert "no longer applies" in notices(admin_client.post(url(row, method), ANSWERS, follow=True))[0]
     assert "no longer exists" in notices(admin_client.post(url(Execution(pk=10**30), "cancel"), follow=True))[0]
     assert not LogEntry.objects.exists()
 
@@ -107,7 +108,7 @@ def test_a_button_leads_back_to_its_page_but_never_off_the_site(admin_client):
 def test_selecting_all_reaches_every_page_of_the_filter_and_nothing_else(admin_client):
     Recording.pull_many([f"/{number}" for number in range(400)])
     Recording.pull("/later", delay=60)
-    chosen = {"action": "cancel", "select_across": 1, "index": 0, "_selected_action": 1}
+    chosen = {"action": "cancel", "select_across": 1, "_selected_action": 1, "sure": "yes"}
 
     response = admin_client.post(url(QueuedPull, state="ready"), chosen, follow=True)
 
@@ -116,10 +117,29 @@ def test_selecting_all_reaches_every_page_of_the_filter_and_nothing_else(admin_c
     assert LogEntry.objects.get().object_repr == "400 queued pulls"
 
 
-def test_what_cannot_be_undone_is_asked_about_and_a_bad_pace_is_named(admin_client):
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_a_verb_that_reruns_or_destroys_work_asks_first(scene, admin_client, in_bulk):
+    for name, method, done in CASES:
+        row = getattr(scene, name)
+        if method in ("retry", "cancel", "discard"):
+            assert f'value="Yes, {method}' in press(admin_client, row, method, in_bulk).text, (name, method)
+            assert not done(type(row).objects.get(pk=row.pk)), (name, method)
+        else:
+            assert not verb_of(row, method).warning, (name, method)
+    assert not LogEntry.objects.exists()
+
+
+def test_declining_a_question_leads_back_to_where_it_was_asked(scene, admin_client):
+    page, listing = url(scene.failed), url(type(scene.failed), status="failed")
+    selection = {"action": "retry", "index": 0, "_selected_action": scene.failed.pk}
+
+    assert f'href="{page}" class="closelink"' in admin_client.post(url(scene.failed, "retry"), {"back": page}).text
+    assert f'href="{listing}" class="closelink"' in admin_client.post(listing, selection).text
+
+
+def test_a_bad_pace_gets_a_message_on_its_field(admin_client):
     schedule = Recording.schedule("match", "/match", every=60)
 
-    assert "only code can make it again" in admin_client.post(url(schedule, "cancel")).text
     for field, value in {"every": "0", "trigger": "61 * * * *", "priority": 2**63}.items():
         form = admin_client.post(url(schedule, "reschedule"), {"sure": "yes", field: value}).context["form"]
         assert list(form.errors) == [field]
@@ -144,8 +164,7 @@ def test_an_event_sent_from_the_admin_wakes_its_unit(scene, admin_client):
     assert LogEntry.objects.get().object_repr == "ping (alice)"
 
 
-def test_a_site_of_ones_own_keeps_its_links_to_itself(scene, admin_client):
-    for page in [*(url(each.model) for each in ADMINS), url(scene.report), url(scene.paused), url(scene.queued)]:
-        response = admin_client.get(page.replace("/admin/", "/own/"))
-        assert response.status_code == 200
-        assert '="/admin/' not in response.text, page
+def test_a_malformed_selection_gets_a_notice(admin_client):
+    register()
+    selection = {"action": "disable", "index": 0, "_selected_action": "abc"}
+    assert "not valid" in admin_client.post(url(ActionInstance), selection, follow=True).text

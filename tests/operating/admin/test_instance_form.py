@@ -142,3 +142,13 @@ def test_deleting_an_instance_does_not_read_its_history(admin_client):
     drain()
     assert not ActionInstance.objects.exists()
     assert not Execution.objects.exists()
+
+
+def test_retry_options_without_a_count_are_not_dropped_silently(admin_client):
+    response = admin_client.post(url(ActionInstance) + "add/", NEW | {"retry_delay": "30"})
+    assert "retry_times" in response.context["adminform"].form.errors
+
+
+def test_a_time_that_has_passed_or_has_no_kind_is_refused(admin_client):
+    for typed, field in [({"kind": "once", "at": "2020-01-31 09:00"}, "at"), ({"expression": "0 2 * * *"}, "kind")]:
+        assert field in admin_client.post(url(ActionInstance) + "add/", NEW | typed).context["adminform"].form.errors

@@ -1,0 +1,20 @@
+from scheduled_actions.models import Cluster
+from tests.operating.pages import url
+
+
+def test_the_overview_gives_each_problem_with_its_cause_and_a_link(scene, admin_client):
+    page = admin_client.get(url(Cluster)).text
+
+    assert page.index("No cluster is alive") < page.index("prices/sync has been failing")
+    assert "RuntimeError: try 1 failed" in page
+    assert url(scene.failing.executions.get()) in page
+    for words in ("MeteredProvider is paused", "OtherProvider is disabled", "1 Fragile unit failed", "not yet"):
+        assert words in page
+
+
+def test_the_overview_keeps_causes_from_those_who_may_not_view_their_rows(scene, staff):
+    page = staff("view_cluster").get(url(Cluster)).text
+
+    assert "prices/sync has been failing" in page
+    assert "try 1 failed" not in page
+    assert "Use of limits" not in page
