@@ -110,11 +110,13 @@ def finish(jobs: Sequence[Claimed]) -> set[int]:
 def finish_all(jobs: Sequence[Claimed], records: Sequence[bulk.Insertion], *, chain: bool = False) -> None:
     """Delete jobs that nobody watches and insert their records; or raise `ClaimLost`, which must undo the transaction.
 
-    On PostgreSQL that is one round trip, and `chain` is that of `statements.run`.
+    On PostgreSQL that is one round trip, which with `chain` also commits the transaction and begins another.
     """
     if on_postgresql():
         inserts = [call for insertion in records for call in insertion.calls()]
-        statements.run_strictly(*inserts, sql.finish_all.given(**fences(jobs)), chain=chain)
+        statements.run_strictly(
+            *inserts, sql.finish_all.given(**fences(jobs)), ending="COMMIT AND CHAIN" if chain else None
+        )
         return
     with transaction():
         if len(finish(jobs)) < len(jobs):

@@ -217,7 +217,11 @@ def open_session(wrapper: Any, tags: list[int]) -> Session | None:
         # Without this, the query of a killed worker runs on, and may commit.
         cursor.execute("SET client_connection_check_interval = 500")
         cursor.execute("SELECT " + ", ".join(f"pg_try_advisory_lock_shared({tag:d})" for tag in tags))
-    return Session(raw.info.backend_pid)
+    if not (hasattr(raw, "pgconn") and wrapper.Database.Pipeline.is_supported()):  # psycopg2, or an old libpq.
+        return Session(raw.info.backend_pid)
+    from scheduled_actions.engine.pipeline import Pipeline
+
+    return Session(raw.info.backend_pid, Pipeline(raw))
 
 
 def end_sessions(tag: int, among: Container[int] | None = None) -> None:

@@ -1,19 +1,19 @@
 """Runs hand-written SQL on PostgreSQL: prepared where that is safe, and several statements to a round trip."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, DataError, connections
 
 from scheduled_actions.engine.errors import ClaimLost
 
-# A queue's size changes faster than its statistics, so a plan made for an empty table must suit a full one too.
-BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
-PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan"
+if TYPE_CHECKING:
+    from scheduled_actions.engine.pipeline import Pipeline
+
+Ending = Literal["COMMIT", "COMMIT AND CHAIN"]
 DIVISION_BY_ZERO = "22012"
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 _numbers = count()
@@ -24,6 +24,7 @@ class Session:
     """A cluster's own connection, known to reach the server without a pooler between."""
 
     id: int
+    pipeline: "Pipeline | None" = None
     prepared: set[str] = field(default_factory=set)
 
 
@@ -62,62 +63,81 @@ class Call(NamedTuple):
     values: dict[str, Any]
 
 
-def run(*calls: Call, chain: bool = False) -> list[tuple[Any, ...]]:
+# A queue's size changes faster than its statistics, so a plan made for an empty table must suit a full one too.
+_pin_planner = Statement(
+    "pin_planner",
+    "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),"
+    " set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)",
+).given()
+
+
+def run(*calls: Call, ending: Ending | None = None) -> list[tuple[Any, ...]]:
     """Make calls in one round trip, and return the last one's rows. Under autocommit they are one transaction.
 
-    With `chain`, the same trip commits the open transaction and begins another, and no rows come back.
+    An `ending` commits the open transaction in the same trip, and no rows come back.
     """
     connection: Any = connections[DEFAULT_DB_ALIAS]
-    with connection.cursor() as cursor:
-        ours, raw = getattr(connection, "paceline_session", None), connection.connection
-        # When psycopg prepares statements of its own, it deallocates ours with them at every rollback.
-        prepares = ours is not None and getattr(raw, "prepare_threshold", None) is None
-        texts, values = [], []
-        for statement, given in calls:
-            if ours and prepares and statement.name not in ours.prepared:
+    if any(call.statement.by_index for call in calls):
+        calls = (_pin_planner, *calls)
+    if not (ours := _prepared_for(calls, connection)):
+        values = [given[name] for statement, given in calls for name in statement.uses]
+        return _by_cursor([statement.text for statement, _ in calls], values, ending, connection)
+    if not ours.pipeline:
+        values = [given[name] for statement, given in calls for name in statement.names]
+        return _by_cursor([statement.execute for statement, _ in calls], values, ending, connection)
+    connection.validate_no_broken_transaction()
+    commands = [(statement.name.encode(), [given[name] for name in statement.names]) for statement, given in calls]
+    with connection.wrap_database_errors:
+        return ours.pipeline.run(commands, ending)
+
+
+def _prepared_for(calls: Iterable[Call], connection: Any) -> Session | None:
+    """Return the connection's session with these statements prepared in it, or None if they cannot be."""
+    connection.close_if_health_check_failed()
+    connection.ensure_connection()
+    ours: Session | None = getattr(connection, "paceline_session", None)
+    # When psycopg prepares statements of its own, it deallocates ours with them at every rollback.
+    if ours is None or getattr(connection.connection, "prepare_threshold", None) is not None:
+        return None
+    for statement, _ in calls:
+        if statement.name not in ours.prepared:
+            with connection.cursor() as cursor:
                 cursor.execute(statement.prepare)
-                ours.prepared.add(statement.name)
-            texts.append(statement.execute if prepares else statement.text)
-            values += [given[name] for name in (statement.names if prepares else statement.uses)]
-        if any(call.statement.by_index for call in calls):
-            texts[:0] = BY_INDEX, PLAN_ONCE
-        text = "; ".join([*texts, "COMMIT AND CHAIN"] if chain else texts)
+            ours.prepared.add(statement.name)
+    return ours
+
+
+def _by_cursor(texts: list[str], values: list[Any], ending: Ending | None, connection: Any) -> list[tuple[Any, ...]]:
+    text = "; ".join([*texts, ending] if ending else texts)
+    with connection.cursor() as cursor:
         if connection.features.uses_server_side_binding:
             with connection.wrap_database_errors:  # Several statements cannot be prepared as one.
                 cursor.cursor.execute(connection.ops.compose_sql(text, values), prepare=False)
         else:
             cursor.execute(text, values)
-        if chain:
+        if ending:
             return []
-        if hasattr(raw, "pgconn"):  # psycopg2 is at the last result already.
-            cursor.cursor.set_result(-1)
+        if hasattr(connection.connection, "pgconn"):  # psycopg2 is at the last result already.
+            for _ in texts[1:]:
+                cursor.cursor.nextset()
         rows: list[tuple[Any, ...]] = cursor.cursor.fetchall()
         return rows
 
 
-def run_strictly(*calls: Call, chain: bool = False) -> None:
+def run_strictly(*calls: Call, ending: Ending | None = None) -> None:
     """Run calls that divide by zero, and so undo each other, if a claim is lost; then raise `ClaimLost`."""
     try:
-        run(*calls, chain=chain)
+        run(*calls, ending=ending)
     except DataError as error:
         if getattr(error.__cause__, "sqlstate", getattr(error.__cause__, "pgcode", None)) == DIVISION_BY_ZERO:
             raise ClaimLost from None
         raise
 
 
-@contextmanager
-def in_place_of_the_transaction() -> Iterator[None]:
-    """Let the last statement of a transaction that has sent nothing else commit by itself, with no BEGIN or COMMIT."""
-    raw: Any = connections[DEFAULT_DB_ALIAS].connection
-    if not hasattr(raw, "pgconn") or raw.pgconn.transaction_status or raw.autocommit:
-        yield
-        return
-    raw.autocommit = True
-    try:
-        yield
-    finally:
-        if not raw.pgconn.transaction_status:  # Otherwise the connection is broken, and is about to be dropped.
-            raw.autocommit = False
+def early_commit() -> Ending | None:
+    """Return the ending with which the last statement of an `atomic()` can save it a round trip, if that is safe."""
+    connection: Any = connections[DEFAULT_DB_ALIAS]
+    return "COMMIT" if session() and len(connection.atomic_blocks) == 1 and connection.commit_on_exit else None
 
 
 def array(numbers: Any) -> str:

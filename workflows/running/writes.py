@@ -49,8 +49,7 @@ class Writes:
         if not (expected or self._deletes or self._inserts):
             return
         if last and on_postgresql():
-            with statements.in_place_of_the_transaction():
-                statements.run_strictly(self._call(expected))
+            statements.run_strictly(self._call(expected), ending=statements.early_commit())
         elif (self._send_at_once() if on_postgresql() else self._send_in_turn()) != expected:
             raise ClaimLost
 
