@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection
@@ -31,7 +31,7 @@ class Timer:
     handle: Callable[[list[Any]], None]
     batch: int = 250
     flag: str | None = None  # The field that says why a row could not be handled.
-    feeds: str | None = None  # A lane whose shift should be up and connected by the time that a row falls due.
+    feeds: str = ""  # A lane whose shifts should be up and connected by the time that a row falls due.
 
     def upcoming(self) -> QuerySet[Any]:
         return self.rows.filter(**{f"{self.field}__isnull": False}).order_by(self.field)
@@ -39,9 +39,12 @@ class Timer:
     def earliest(self) -> QuerySet[Any]:
         return self.upcoming().values_list(self.field, flat=True)[:1]
 
+    def due_by(self, moment: datetime) -> QuerySet[Any]:
+        return self.upcoming().filter(**{f"{self.field}__lte": moment})
+
     def fire(self) -> int:
         """Handle one batch, skipping rows that others have locked, and return its size."""
-        due = self.upcoming().filter(**{f"{self.field}__lte": clock.now()})
+        due = self.due_by(clock.now())
         try:
             return self._handle(due)
         except Exception as error:

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from logging_json import Logger
 from scheduled_actions.conf import conf
-from scheduled_actions.engine import clock, db, sql
+from scheduled_actions.engine import clock, db, lanes, sql
 from scheduled_actions.engine.cluster import member
 from scheduled_actions.engine.cluster.board import SITE, Slot
 from scheduled_actions.engine.cluster.heartbeat import Heartbeat
@@ -47,7 +47,7 @@ class Dispatcher:
         self.staffing = Staffing(self.board)
         self.listener = Listener(self.board)
         self._survey: Survey | None = None
-        self._look_at = self._rest_until = 0.0
+        self._look_at = self._rest_until = self._count_again_at = 0.0
         self._fault = ""
         self._queries_cancelled: dict[int, int] = {}
 
@@ -115,7 +115,9 @@ class Dispatcher:
         for timer, earliest in found.timers:
             self._attend(timer, earliest)
         soon = clock.time() + WARM_UP
-        expected = {timer.feeds for timer, earliest in found.timers if timer.feeds and earliest < soon}
+        expected = {
+            timer.feeds: self._shifts_for(timer) for timer, earliest in found.timers if timer.feeds and earliest < soon
+        }
         wanting = [lane for lane in found.lanes if lane != SITE or self.site_tasks.any_due()]
         state = self.board.state
         if time.monotonic() >= state.upkeep_at:
@@ -126,6 +128,13 @@ class Dispatcher:
             self._rest_until = 0
             self._look_in(0.002)
         return starting
+
+    def _shifts_for(self, timer: Timer) -> int:
+        """Return the shifts to warm up for a timer's next rows. Only a lane with no patience would take one for each."""
+        if lanes.named(timer.feeds).patience or time.monotonic() < self._count_again_at:
+            return 1
+        self._count_again_at = time.monotonic() + WARM_UP
+        return timer.due_by(clock.at(clock.time() + WARM_UP))[: len(self.board.slots)].count()
 
     def _attend(self, timer: Timer, earliest: float) -> None:
         if (wait := earliest - clock.time()) > 0:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import lanes
@@ -19,10 +19,10 @@ class Staffing:
         self.board = board
         self._served: dict[str, float] = {}
 
-    def plan(self, wanting: Iterable[str], expected: Iterable[str] = ()) -> list[str]:
+    def plan(self, wanting: Iterable[str], expected: Mapping[str, int]) -> list[str]:
         """Wake or dismiss shifts for the lanes that have work, and return those to start a shift for.
 
-        A lane whose work is only `expected` gets its first shift early, if a worker is to be had for the asking.
+        A lane whose work is only `expected` gets that many shifts early, if workers are to be had for the asking.
         """
         now = time.monotonic()
         busy = [slot for slot in self.board.slots if slot.shift and not slot.dead]
@@ -44,8 +44,12 @@ class Staffing:
             else:
                 others = [slot for slot in busy if slot.lane != name and self._can_spare(slot, busy, entitled)]
                 self._make_room(others, starving=not own, now=now)
-        for name in expected:
-            if not counts[name] and free and (lanes.named(name).reserved or self._shared_room(counts) > 0):
+        for name, shifts in expected.items():
+            while (
+                counts[name] < shifts
+                and free
+                and (counts[name] < lanes.named(name).reserved or self._shared_room(counts) > 0)
+            ):
                 starting.append(name)
                 counts[name] += 1
                 free -= 1
