@@ -1,9 +1,11 @@
 """Fields, indexes and base classes that make our tables behave alike on every database."""
 
+import glob
 from typing import Any, Self, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.lookups import StartsWith
 
 from scheduled_actions.engine import sql
 from scheduled_actions.engine.code import path_of
@@ -23,6 +25,21 @@ class ExactCharField(models.CharField):
         if getattr(connection, "mysql_is_mariadb", False):
             collation = "utf8mb4_nopad_bin"
         return {**super().db_parameters(connection), "collation": collation}
+
+
+@ExactCharField.register_lookup
+class ExactStartsWith(StartsWith):
+    """Django's own reads the whole column on SQLite and MySQL, and ignores case on SQLite."""
+
+    def as_sqlite(self, compiler: Any, connection: BaseDatabaseWrapper) -> Any:
+        if not isinstance(self.rhs, str):
+            return self.as_sql(compiler, connection)
+        column, parameters = self.process_lhs(compiler, connection)
+        return f"{column} GLOB %s", (*parameters, f"{glob.escape(self.rhs)}*")
+
+    def as_mysql(self, compiler: Any, connection: BaseDatabaseWrapper) -> Any:
+        text, parameters = self.as_sql(compiler, connection)
+        return text.replace(" LIKE BINARY ", " LIKE "), parameters  # The column's collation is binary already.
 
 
 class SparseIndex(models.Index):
