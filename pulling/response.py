@@ -4,12 +4,15 @@ import json
 from base64 import b64decode, b64encode
 from email.message import Message
 from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import orjson
 import webencodings
 
 from pulling.headers import Headers, HeaderSource
+
+if TYPE_CHECKING:
+    from pulling.request import Request
 
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_NUMBER = b"0" * 19
@@ -37,7 +40,7 @@ class Response:
         self.content = content
         self.url = url
         self.elapsed = elapsed
-        self.request = request
+        self.request: Request = request
 
     def __repr__(self) -> str:
         return f"<Response {self.status}, {len(self.content)} bytes>"

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import IntegrityError, models
 from django.db.transaction import atomic
@@ -106,7 +106,7 @@ class PollState(Row):
     timeout_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
-    objects = PollStateQuerySet.as_manager()  # type: ignore[misc]
+    objects: ClassVar[PollStateQuerySet] = PollStateQuerySet.as_manager()  # type: ignore[assignment]
 
     class Meta(Row.Meta):
         verbose_name = "poll"

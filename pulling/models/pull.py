@@ -1,4 +1,5 @@
 import json
+from typing import ClassVar
 
 from django.db import models
 
@@ -41,7 +42,7 @@ class Pull(Row):
         default="", help_text="The request, kept for a retry. It may hold secrets: never show it."
     )
 
-    objects = PullQuerySet.as_manager()  # type: ignore[misc]
+    objects: ClassVar[PullQuerySet] = PullQuerySet.as_manager()  # type: ignore[assignment]
 
     class Meta(Row.Meta):
         default_permissions = ("view",)

@@ -1,6 +1,6 @@
 import json
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 from django.db.transaction import on_commit
@@ -34,7 +34,7 @@ class QueuedPullManager(models.Manager.from_queryset(QueuedPullQuerySet)):  # ty
 class QueuedPull(Job):
     """A pull that waits or is in flight. Twins each have a row, and share one request when their turn comes."""
 
-    objects = QueuedPullManager()  # type: ignore[misc]
+    objects: ClassVar[QueuedPullQuerySet] = QueuedPullManager()  # type: ignore[assignment]
 
     class Meta:
         proxy = True

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from django.db import models
 from django.db.transaction import atomic
@@ -157,7 +157,7 @@ class ScheduledPull(Recurrence):
     error = models.TextField(default="", help_text="Why the feed supplied no requests at the last tick.")
     context = models.TextField(default="")
 
-    objects = ScheduledPullingCache.as_manager()  # type: ignore[misc]
+    objects: ClassVar[ScheduledPullingCache] = ScheduledPullingCache.as_manager()  # type: ignore[assignment]
 
     class Meta(Recurrence.Meta):
         default_permissions = ("view", "change", "delete")

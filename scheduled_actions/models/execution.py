@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 
@@ -86,7 +86,7 @@ class Execution(Row):
     progress_total = models.FloatField(null=True)
     aged_from = models.DateTimeField(db_index=True, help_text="Pruning looks at the row when this is old enough.")
 
-    objects = ExecutionQuerySet.as_manager()  # type: ignore[misc]
+    objects: ClassVar[ExecutionQuerySet] = ExecutionQuerySet.as_manager()  # type: ignore[assignment]
 
     class Meta(Row.Meta):
         default_permissions = ("view",)

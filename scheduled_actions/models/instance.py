@@ -1,5 +1,5 @@
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 from django.db import models
 from django.db.transaction import atomic
@@ -17,7 +17,7 @@ from scheduled_actions.running.order import reissue
 from scheduled_actions.triggers import BaseTrigger
 
 if TYPE_CHECKING:
-    from scheduled_actions.models.execution import Execution
+    from scheduled_actions.models.execution import Execution, ExecutionQuerySet
 
 
 class ActionInstanceQuerySet(PrimaryQuerySet["ActionInstance"]):
@@ -74,7 +74,10 @@ class ActionInstance(Row):
     failing_since = models.DateTimeField(null=True, blank=True, db_index=True)
     skips = models.BigIntegerField(default=0, help_text="Runs skipped since the last that was not.")
 
-    objects = ActionInstanceQuerySet.as_manager()  # type: ignore[misc]
+    executions: "ExecutionQuerySet"
+    trigger: Trigger
+
+    objects: ClassVar[ActionInstanceQuerySet] = ActionInstanceQuerySet.as_manager()  # type: ignore[assignment]
 
     class Meta(Row.Meta):
         constraints = [models.UniqueConstraint(fields=["group", "name"], name="paceline_instance_name")]

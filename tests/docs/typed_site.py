@@ -7,9 +7,9 @@ from typing import Any, assert_type
 import workflows
 from logging_json import Logger
 from pulling import Credentials, Feed, Poll, Priority, Provider, Receipt, Request, Response
-from pulling.models import PollState, ScheduledPull
+from pulling.models import PollState, QueuedPull, ScheduledPull
 from scheduled_actions import Action, CronTrigger, ExecutionContext, IntervalTrigger, Retry, action, command
-from scheduled_actions.models import Execution
+from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.testing import now
 from workflows import Event, Pause, Work
 from workflows.models import WorkUnit
@@ -31,6 +31,10 @@ def count_items(context: ExecutionContext) -> int:
 def schedule_actions(context: ExecutionContext) -> None:
     assert_type(count_items(context), int)
     assert_type(CronTrigger("@daily").next_after(now()), datetime | None)
+    instance = ActionInstance.objects.register(name="items", action=ProcessItems)
+    assert_type(instance.execute(), Execution)
+    assert_type(instance.executions.get(), Execution)
+    assert_type(instance.trigger.next_at, datetime | None)
     CronTrigger("@daily", tims=3)  # type: ignore[call-arg]
     command("check", timout=3)  # type: ignore[call-arg]
 
@@ -51,12 +55,14 @@ class LiveScores(Feed):
     def on_response(self, response: Response) -> None:
         assert_type(response.status, int)
         assert_type(response.text, str)
+        assert_type(response.request, Request)
 
 
 def pull() -> None:
     assert_type(LiveScores.pull_many(["/a", Request("/b", method="POST")]), list[Receipt])
     assert_type(LiveScores.schedule("a", "/a", every=2), ScheduledPull)
     assert_type(LiveScores.statistics().last_success_at, datetime | None)
+    assert_type(QueuedPull.objects.filter(feed=LiveScores).cancel(), int)
     LiveScores.pull("/a", propertes={})  # type: ignore[call-arg]
 
 
@@ -76,6 +82,7 @@ class Export(Work):
 def export() -> WorkUnit:
     unit = workflows.start(Export("/export"))
     assert_type(unit.work, Export)
-    assert_type(WorkUnit.objects.get().work, Work)
+    assert_type(WorkUnit.objects.of(Export).get().work, Work)
+    assert_type(unit.timeline.count(), int)
     workflows.start(Export)  # type: ignore[type-var]
     return unit

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 
@@ -27,7 +27,7 @@ class QueuedEvent(Row):
     number = models.BigIntegerField(help_text="Its place in the order of sending.")
     context = models.TextField(default="", help_text="The sender's log context.")
 
-    objects = QueuedEventQuerySet.as_manager()  # type: ignore[misc]
+    objects: ClassVar[QueuedEventQuerySet] = QueuedEventQuerySet.as_manager()  # type: ignore[assignment]
 
     class Meta(Row.Meta):
         default_permissions = ("view",)

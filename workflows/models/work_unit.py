@@ -1,7 +1,7 @@
 from collections import Counter
 from datetime import datetime
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from django.apps import apps
 from django.db import models
@@ -14,6 +14,9 @@ from workflows import state as states
 from workflows.events import TIMEOUT, Event, Stored, channel, key_name, type_name
 from workflows.models.matching import Wait
 from workflows.work import Work, missing_steps, works
+
+if TYPE_CHECKING:
+    from workflows.models.timeline import TimelineEntry
 
 REF = "unit:"
 POLL = "pulling.pollstate"
@@ -116,7 +119,9 @@ class WorkUnit(Row):
     wake_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True, help_text="When it was completed or cancelled.")
 
-    objects = WorkUnitQuerySet.as_manager()  # type: ignore[misc]
+    timeline: "PrimaryQuerySet[TimelineEntry]"
+
+    objects: ClassVar[WorkUnitQuerySet] = WorkUnitQuerySet.as_manager()  # type: ignore[assignment]
 
     class Meta(Row.Meta):
         default_permissions = ("view",)
