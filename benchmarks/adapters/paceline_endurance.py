@@ -18,6 +18,10 @@ def pulled():
     return Matches.statistics().succeeded
 
 
+def worked():
+    return pulled() + Execution.objects.count()
+
+
 def history():
     return Pull.objects.count()
 

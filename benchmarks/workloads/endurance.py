@@ -11,7 +11,7 @@ from benchmarks.workloads.measuring import answered, load, one_by_one, take_mark
 
 
 def soak(paceline, n):
-    """Compare a cluster's memory and sockets, once it is warm, with what they are n ticks and pulls later."""
+    """Compare a cluster's memory and sockets, once it is warm, with what they are n pulls and actions later."""
 
     def footprint():
         """Return the medians over a few seconds, since connections come and go with shifts."""
@@ -23,16 +23,15 @@ def soak(paceline, n):
             samples.append((sum(memory) / 1e6, max(memory) / 1e6, sockets))
         return [sorted(column)[4] for column in zip(*samples, strict=True)]
 
-    def run_for(pulls):
-        goal = paceline.pulled() + pulls
-        while paceline.pulled() < goal:
-            before = paceline.pulled()
+    def run_for(jobs):
+        goal = paceline.worked() + jobs
+        while (before := paceline.worked()) < goal:
             time.sleep(1)
-            wait_until(lambda before=before: paceline.pulled() > before)
+            wait_until(lambda before=before: paceline.worked() > before)
 
     paceline.setup()
-    paceline.schedule_pulls(range(500), every=0.5)
-    paceline.tick(10, every=0.5)
+    paceline.schedule_pulls(range(SETTINGS["pulls"]), every=0.5)
+    paceline.tick(SETTINGS["actions"], every=0.5)
     with clusters(paceline) as processes:
         run_for(SETTINGS["warm_up"])
         warm = footprint()

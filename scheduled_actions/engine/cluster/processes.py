@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import posix
 import resource
 import signal
 import sys
@@ -15,10 +16,13 @@ MARK = "PACELINE_JOB"  # Inherited by all that a job starts, so that even an orp
 PR_SET_PDEATHSIG = 1
 OPEN_FILES = 10_240
 
+_libc = ctypes.CDLL(None)
+_mark_entry = ctypes.create_string_buffer(100)
+
 
 def die_with_parent() -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        _libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def allow_many_sockets() -> None:
@@ -63,6 +67,13 @@ def send(pid: int, number: int) -> None:
 def mark_of(*parts: int) -> str:
     """Return the mark of a cluster, of one of its shifts, or of a shift's job. Each begins with the one before."""
     return "".join(f"{part}:" for part in parts)
+
+
+def hand_down(mark: str) -> None:
+    """Mark the processes that start from now on. Setting `os.environ` would leak: libc keeps each value for ever."""
+    _mark_entry.value = f"{MARK}={mark}".encode()
+    _libc.putenv(_mark_entry)
+    posix.environ[MARK.encode()] = mark.encode()  # What `os.environ` reads.
 
 
 def kill_offspring(mark: str, parent: int | None = None) -> None:

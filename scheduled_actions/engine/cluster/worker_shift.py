@@ -117,7 +117,7 @@ class WorkerShift(Shift):
 
     def guard(self, job: Claimed, code: Callable[[], T], timeout: float | None, *, cancellable: bool = False) -> T:
         watch, mark = self._watch, f"{self._mark}{job.id}:"
-        os.environ[processes.MARK] = mark
+        processes.hand_down(mark)
         session = statements.session()
         self.slot.session = session.id if session else 0
         watch.cancellable, watch.claim = cancellable, job.claim
