@@ -17,15 +17,13 @@ class Pipeline:
         self._connection, self._libpq = connection, connection.pgconn
         self._transformer = Transformer(connection)
         self._poll = select.poll()
-        level = connection.isolation_level
-        self._begin = f"BEGIN ISOLATION LEVEL {level.name}".replace("_", " ").encode() if level else b"BEGIN"
 
     def run(self, commands: list[Command], ending: str | None) -> list[tuple[Any, ...]]:
         """Make one round trip, and return the last command's rows. An `ending` closes the open transaction."""
         begun = self._libpq.transaction_status != TransactionStatus.IDLE
         if begun or ending != "COMMIT":  # Otherwise the pipeline is a transaction by itself.
             if not (begun or self._connection.autocommit):
-                commands = [(self._begin, None), *commands]
+                commands = [(self._begin(), None), *commands]
             if ending:
                 commands = [*commands, (ending.encode(), None)]
         dump = self._transformer.dump_sequence
@@ -41,6 +39,10 @@ class Pipeline:
         rows = self._transformer.load_rows(0, results[-1].ntuples, tuple)
         self._transformer.set_pgresult(None)
         return rows
+
+    def _begin(self) -> bytes:
+        level = self._connection.isolation_level
+        return f"BEGIN ISOLATION LEVEL {level.name}".replace("_", " ").encode() if level else b"BEGIN"
 
     def _exchange(self, commands: Iterable[Command]) -> list[Any]:
         libpq, results = self._libpq, []

@@ -1,0 +1,143 @@
+"""Each way of sending hand-written SQL gives the same results."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+from django.db import DataError, Error, connection, connections
+from django.db.transaction import TransactionManagementError, atomic, set_rollback
+
+from scheduled_actions.engine import db, sql, statements
+from scheduled_actions.engine.errors import ClaimLost
+from scheduled_actions.engine.models import MissingCode
+from scheduled_actions.engine.statements import Statement, run
+from tests.support.cluster import wait_for
+from tests.support.vendors import on_postgresql
+
+pytestmark = [on_postgresql, pytest.mark.django_db(transaction=True)]
+
+add = Statement(
+    "add", "INSERT INTO scheduled_actions_missingcode (cluster, code) VALUES (1, %(code)s::text) RETURNING 1"
+)
+divide = Statement("divide", "SELECT 1 / %(by)s::int")
+setting = Statement("setting", "SELECT current_setting(%(name)s::text)")
+pinned = Statement("pinned", "SELECT current_setting('enable_seqscan')", by_index=True)
+echo = Statement(
+    "echo", "SELECT %(a)s::text, %(b)s::bigint, %(c)s::bool, %(d)s::timestamptz, %(e)s::text[], %(f)s::float8"
+)
+sleep = Statement("sleep", "SELECT pg_sleep(1000)")
+
+
+@pytest.fixture(params=["pipeline", "prepared", "plain"], autouse=True)
+def _way(request):
+    connection.ensure_connection()
+    if request.param != "plain":
+        connection.paceline_session = sql.open_session(connection, [1])
+        assert connection.paceline_session.pipeline
+    if request.param == "prepared":
+        connection.paceline_session.pipeline = None
+    yield
+    connection.close()
+    connection.paceline_session = None
+
+
+def elsewhere(work):
+    def and_close():
+        try:
+            return work()
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(and_close).result()
+
+
+def committed():
+    return elsewhere(lambda: sorted(MissingCode.objects.values_list("code", flat=True)))
+
+
+def sleepers(column="pid"):
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT {column} FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+        )
+        return cursor.fetchall()
+
+
+@pytest.mark.parametrize("text", ["", "it's 100% \\ é 🙂", "x" * 20_000_000, None], ids=lambda text: str(text)[:5])
+def test_values_come_back_as_they_went(text):
+    values = {"a": text, "b": -(2**62), "c": False, "d": datetime(2030, 1, 2, tzinfo=UTC), "e": ["a,b", '"'], "f": 0.1}
+    assert echo(**values) == [tuple(values.values())]
+
+
+def test_calls_are_one_transaction_and_give_the_last_ones_rows():
+    assert run(add.given(code="a"), divide.given(by=-1)) == [(-1,)]
+    with pytest.raises(DataError):
+        run(add.given(code="b"), divide.given(by=0), add.given(code="c"))
+    assert divide(by=1) == [(1,)]
+    assert committed() == ["a"]
+
+
+def test_a_first_statement_joins_the_callers_transaction():
+    add(code="a")
+    with atomic():
+        add(code="b")
+        set_rollback(True)
+        with pytest.raises(TransactionManagementError):
+            add(code="c")
+    assert committed() == ["a"]
+
+
+@pytest.mark.parametrize("earlier", [[], ["b"]])
+def test_an_ending_commits_at_once_unless_a_claim_is_lost(earlier):
+    def write(by):
+        for code in earlier:
+            MissingCode.objects.create(cluster=1, code=code)
+        statements.run_strictly(add.given(code="a"), divide.given(by=by), ending="COMMIT")
+
+    for _ in range(2):  # The first also prepares.
+        with pytest.raises(ClaimLost), atomic():
+            write(0)
+    with atomic():
+        write(1)
+        assert committed() == ["a", *earlier]
+
+
+def test_only_an_outermost_transaction_may_commit_early():
+    with atomic(), atomic(savepoint=False):
+        assert statements.early_commit() is None
+
+
+def test_a_pinned_planner_is_let_go_with_the_transaction():
+    assert pinned() == [("off",)]
+    assert setting(name="enable_seqscan") == [("on",)]
+
+
+def test_the_sites_isolation_level_is_kept():
+    connection.connection.isolation_level = connection.Database.IsolationLevel.REPEATABLE_READ
+    setting(name="transaction_isolation")
+    with atomic():
+        assert setting(name="transaction_isolation") == [("repeatable read",)]
+
+
+def when_asleep(act):
+    threading.Thread(target=elsewhere, args=[lambda: wait_for(sleepers) and act()]).start()
+
+
+def test_a_connection_that_is_ended_mid_way_is_a_passing_fault():
+    when_asleep(lambda: sleepers("pg_terminate_backend(pid)"))
+    with pytest.raises(Error) as caught:
+        sleep()
+    assert db.is_passing(caught.value)
+
+
+def test_an_interrupt_ends_the_query_on_the_server():
+    former = signal.signal(signal.SIGUSR2, signal.default_int_handler)
+    when_asleep(lambda: os.kill(os.getpid(), signal.SIGUSR2))
+    with pytest.raises(KeyboardInterrupt), atomic():
+        sleep()
+    signal.signal(signal.SIGUSR2, former)
+    wait_for(lambda: not elsewhere(sleepers))
