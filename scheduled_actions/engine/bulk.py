@@ -47,10 +47,10 @@ def insert(model: type[Model], rows: Sequence[Values], **shared: Any) -> list[in
     return Insertion(model, rows, shared).run()
 
 
-def insert_and_notify(model: type[Model], row: Values, woken: str) -> int:
-    """Insert one row with no JSON column on PostgreSQL, and wake a lane, in a statement that is quick to plan."""
+def insert_one(model: type[Model], row: Values, woken: str | None) -> int:
+    """Insert a row with no JSON column on PostgreSQL, and perhaps wake a lane, in a statement that is quick to plan."""
     given = _without_nulls(row)
-    statement, defaults = _inserting_one(model, tuple(given))
+    statement, defaults = _inserting_one(model, tuple(given), woken is not None)
     return int(statement(woken=woken, **defaults, **given)[0][0])
 
 
@@ -113,9 +113,10 @@ def _inserting(model: type[Model], varying: tuple[str, ...], shared: tuple[str, 
 
 
 @cache
-def _inserting_one(model: type[Model], given: tuple[str, ...]) -> tuple[Statement, Values]:
+def _inserting_one(model: type[Model], given: tuple[str, ...], notifies: bool) -> tuple[Statement, Values]:
     defaults = _defaults(model, given)
-    return sql.insert_and_notify_statement(model._meta.db_table, column_types(model, (*given, *defaults))), defaults
+    types = column_types(model, (*given, *defaults))
+    return sql.insert_one_statement(model._meta.db_table, types, notifies), defaults
 
 
 def _defaults(model: type[Model], given: tuple[str, ...]) -> Values:

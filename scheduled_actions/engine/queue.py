@@ -51,9 +51,10 @@ def enqueue(lane: str, rows: Sequence[bulk.Values], *, due_at: float | None = No
     values = {"context": dump_context(), "lane": lane} | _timing(due_at) | shared
     values = {name: value for name, value in values.items() if not rows or name not in rows[0]}
     woken = lane if values["state"] == Job.State.READY else waking.DISPATCHER
-    if len(rows) == 1 and waking.can_notify_inline():
-        return [bulk.insert_and_notify(Job, values | rows[0], woken)]
-    ids = bulk.insert(Job, rows, **values)
+    alone = len(rows) == 1 and on_postgresql()
+    if alone and waking.can_notify_inline():
+        return [bulk.insert_one(Job, values | rows[0], woken)]
+    ids = [bulk.insert_one(Job, values | rows[0], None)] if alone else bulk.insert(Job, rows, **values)
     if ids:
         waking.wake(woken)
     return ids

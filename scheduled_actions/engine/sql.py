@@ -131,10 +131,10 @@ def insert_statement(table: str, varying: dict[str, str], shared: dict[str, str]
     return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT * FROM {source} RETURNING id")
 
 
-def insert_and_notify_statement(table: str, columns: dict[str, str]) -> Statement:
+def insert_one_statement(table: str, columns: dict[str, str], notifies: bool) -> Statement:
     names = ", ".join(f'"{name}"' for name in columns)
     values = ", ".join(f"%({name})s::{kind}" for name, kind in columns.items())
-    returning = f"id, pg_notify('{CHANNEL}', %(woken)s::text)"
+    returning = f"id, pg_notify('{CHANNEL}', %(woken)s::text)" if notifies else "id"
     return Statement("insert_one", f"INSERT INTO {table} ({names}) VALUES ({values}) RETURNING {returning}")
 
 

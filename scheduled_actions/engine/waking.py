@@ -28,8 +28,8 @@ def wake(lane: str) -> None:
 
 
 def can_notify_inline() -> bool:
-    """Say whether an insert should carry its own NOTIFY, which saves an autocommitting caller a round trip."""
-    return not rouse_here and on_postgresql() and not connections[DEFAULT_DB_ALIAS].in_atomic_block
+    """Say whether an insert on PostgreSQL should carry its own NOTIFY, which under autocommit saves a round trip."""
+    return not rouse_here and not connections[DEFAULT_DB_ALIAS].in_atomic_block
 
 
 @cache
