@@ -2,6 +2,8 @@ from django.apps import apps
 
 from scheduled_actions.engine import clock
 
+CLOCK_ERROR = 2.0  # More seconds than two readings of the database's clock disagree by.
+
 
 class Receipt:
     """Stands for one caller's share in a pull."""
@@ -20,7 +22,7 @@ class Receipt:
         if queued := apps.get_model("pulling.QueuedPull").objects.filter(pk=self.id).first():
             return bool(queued.earlier_twins().exists())
         pulls = apps.get_model("pulling.Pull")
-        recent = pulls.objects.filter(status__in=pulls.Status.values, ended_at__gte=clock.at(self._since - 60))
+        recent = pulls.objects.filter(status__in=pulls.Status.values, ended_at__gte=clock.at(self._since - CLOCK_ERROR))
         return not recent.filter(job_id=self.id).exists()
 
     def cancel(self) -> bool:
