@@ -9,7 +9,7 @@ class WorkflowsConfig(AppConfig):
     paceline_monitors = ["workflows.operating.monitor.WorkflowsMonitor"]
 
     def ready(self) -> None:
-        from scheduled_actions.engine import lanes, queue, timers
+        from scheduled_actions.engine import lanes, membership, queue, timers
         from workflows import history, state  # noqa: F401
         from workflows.running import deadlines, mail
         from workflows.running.lane import WorkflowLane
@@ -23,6 +23,7 @@ class WorkflowsConfig(AppConfig):
 
         autodiscover_modules("workflows")
         works.close_choices()
+        membership.before_forks.append(lambda: state.prepare(works.choices.values()))
         for cls in works.choices.values():
             if cls.start is not Work.start:
                 state.check_class(cls)

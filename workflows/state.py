@@ -3,6 +3,8 @@
 import dataclasses
 import inspect
 import json
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, cached_property
 from typing import Any, get_type_hints
@@ -21,6 +23,13 @@ def check_class(cls: Any) -> None:
         for name, hint in inspect.get_annotations(cls).items():
             if not (name.startswith("_") or name in TAKEN_NAMES or "ClassVar" in str(hint)):
                 raise ValueError(f"{cls.__name__}.{name} would not be stored: add @dataclass to {cls.__name__}.")
+
+
+def prepare(classes: Iterable[Any]) -> None:
+    """Do now the slow part of each class's first `dump` or `load`, which will still report a bad one."""
+    for cls in classes:
+        with suppress(Exception):
+            _adapters(cls)
 
 
 def dump(work: Any) -> dict[str, Any]:

@@ -186,6 +186,7 @@ def test_a_second_ctrl_c_does_not_wait_for_running_work(start_cluster):
 
     assert cluster.process.wait(30) == 1
     wait_for(lambda: not any(map(is_alive, pids)))
+    assert "was stopped without waiting" in cluster.log.read_text()
 
 
 def test_an_action_can_use_multiprocessing_if_workers_are_not_daemons(start_cluster):

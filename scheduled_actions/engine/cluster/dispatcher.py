@@ -130,7 +130,7 @@ class Dispatcher:
         return starting
 
     def _shifts_for(self, timer: Timer) -> int:
-        """Return the shifts to warm up for a timer's next rows. Only a lane with no patience would take one for each."""
+        """Return the shifts to warm up for a timer's next rows. A lane with no patience would take one for each."""
         if lanes.named(timer.feeds).patience or time.monotonic() < self._count_again_at:
             return 1
         self._count_again_at = time.monotonic() + WARM_UP

@@ -12,7 +12,7 @@ from django_q.conf import Conf
 from django_q.humanhash import humanize
 
 from logging_json import Logger
-from scheduled_actions.engine import claiming
+from scheduled_actions.engine import claiming, membership
 from scheduled_actions.engine.cluster import connections, processes
 from scheduled_actions.engine.cluster.board import Board
 from scheduled_actions.engine.cluster.django_q import run_sentinel
@@ -27,16 +27,21 @@ def run(*, once: bool = False) -> bool:
     board = Board(claiming.new_token(), humanize(identity.hex), Conf.WORKERS)
     connections.configure()
     processes.allow_many_sockets()
+    for load in membership.before_forks:
+        load()
     gc.freeze()  # The children then share the site's memory, and their collections skip it.
     sentinel = multiprocessing.get_context("fork").Process(target=run_sentinel, args=(identity, board), name="sentinel")
     interrupted_at: list[float] = []
+
+    def forced() -> bool:
+        """A second Ctrl-C does not wait. One that a wrapper passes on at once is still the first."""
+        return bool(interrupted_at) and interrupted_at[-1] - interrupted_at[0] > 1
 
     def stop(number: int, _: Any) -> None:
         board.state.stopping = True
         if number == signal.SIGINT:
             interrupted_at.append(time.monotonic())
-            # A second Ctrl-C does not wait. One that a wrapper passes on at once is still the first.
-            if interrupted_at[-1] - interrupted_at[0] > 1:
+            if forced():
                 sentinel.kill()
 
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -50,5 +55,8 @@ def run(*, once: bool = False) -> bool:
         sentinel.join(0.25)
     if sentinel.exitcode:
         processes.kill_offspring(processes.mark_of(board.cluster))
-        log.event("cluster.failed", "The sentinel exited with code %s", sentinel.exitcode, level=logging.CRITICAL)
+        if forced():
+            log.event("cluster.stopped", "Cluster %s was stopped without waiting", board.name, level=logging.WARNING)
+        else:
+            log.event("cluster.failed", "The sentinel exited with code %s", sentinel.exitcode, level=logging.CRITICAL)
     return not sentinel.exitcode

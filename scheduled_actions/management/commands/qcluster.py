@@ -23,4 +23,4 @@ class Command(qcluster.Command):
         from scheduled_actions.engine.cluster import main
 
         if not main.run(once=options["run_once"]):
-            raise CommandError("The cluster ended abnormally.")
+            raise CommandError("The cluster ended without waiting for its work, which the next one will rescue.")
