@@ -1,4 +1,4 @@
-"""Runs a management command as an action."""
+"""Runs a management command or a shell line as an action."""
 
 import io
 import os

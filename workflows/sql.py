@@ -1,16 +1,14 @@
 """The app's hand-written SQL, for PostgreSQL. `running.reading` and `running.writes` use the ORM elsewhere."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from scheduled_actions.engine.sql import FINISHED, JOB, READY
+from scheduled_actions.engine.sql import FINISHED, JOB, READY, Columns, records
 from scheduled_actions.engine.statements import Statement
 
 LANE = "workflows"
 STEPS, MAIL = "", "mail"  # The lane's two queues.
 UNIT, WAIT, EVENT = "workflows_workunit", "workflows_wait", "workflows_queuedevent"
 GATE = 0x70616365_6C696E65  # The advisory lock of the worker that is matching.
-
-Columns = Mapping[str, str]  # Names, with their types.
 
 # In the order of the model's fields.
 UNIT_COLUMNS = """
@@ -105,13 +103,13 @@ def writes(
         parts.append(f"d{n} AS (DELETE FROM {table} WHERE {column} = ANY(%(d{n})s::bigint[]))")
     for n, (table, columns) in enumerate(inserts):
         names = ", ".join(f'"{name}"' for name in columns)
-        parts.append(f"i{n} AS (INSERT INTO {table} ({names}) SELECT * FROM {_records(f'i{n}', columns)} RETURNING id)")
+        parts.append(f"i{n} AS (INSERT INTO {table} ({names}) SELECT * FROM {records(f'i{n}', columns)} RETURNING id)")
         if "claim" in columns:
             results.append(f"SELECT 'inserted', id FROM i{n}")
     for n, columns in enumerate(unit_updates):
         changes = ", ".join(f'"{name}" = r."{name}"' for name in columns if name not in ("id", "was"))
         parts.append(
-            f"u{n} AS (UPDATE {UNIT} t SET {changes} FROM {_records(f'u{n}', columns)}"
+            f"u{n} AS (UPDATE {UNIT} t SET {changes} FROM {records(f'u{n}', columns)}"
             f" WHERE t.id = ANY(%(k{n})s::bigint[]) AND t.id = r.id AND t.turn = r.was RETURNING t.id, t.watched)"
         )
         results.append(f"SELECT CASE WHEN watched THEN 'watched' ELSE 'updated' END, id FROM u{n}")
@@ -120,8 +118,3 @@ def writes(
         result = f"SELECT 1 / (count(*) = %(expected)s::int)::int FROM ({result}) AS written"
     # One that finishes no job may be in a caller's transaction, whose planner is not ours to pin.
     return Statement("writes", f"WITH {', '.join(parts)} {result}", by_index=finishes)
-
-
-def _records(name: str, columns: Columns) -> str:
-    types = ", ".join(f'"{column}" {kind}' for column, kind in columns.items())
-    return f"json_to_recordset(%({name})s::json) AS r({types})"

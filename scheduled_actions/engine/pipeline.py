@@ -18,7 +18,7 @@ class Pipeline:
         self._transformer = Transformer(connection)
         self._poll = select.poll()
 
-    def run(self, commands: list[Command], ending: str | None) -> list[tuple[Any, ...]]:
+    def run(self, commands: Sequence[Command], ending: str | None) -> list[tuple[Any, ...]]:
         """Make one round trip, and return the last command's rows. An `ending` closes the open transaction."""
         begun = self._libpq.transaction_status != TransactionStatus.IDLE
         if begun or ending != "COMMIT":  # Otherwise the pipeline is a transaction by itself.

@@ -1,6 +1,6 @@
 """The engine's hand-written SQL. The statements are PostgreSQL's; `queue` uses the ORM on other databases."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from typing import Any
@@ -14,6 +14,8 @@ CHANNEL = "paceline"
 JOB = "scheduled_actions_job"
 READY, RUNNING = 1, 2
 MOST_TWINS = 10_000  # In one claim.
+
+Columns = Mapping[str, str]  # Names, with their types.
 
 CLAIMED_COLUMNS = """
     job.id, job.claim, job.queue, job.code, job.priority, job.key, job.ref, job.payload, job.context, job.tries,
@@ -124,34 +126,37 @@ finish_all = Statement(
 notify = Statement("notify", f"SELECT pg_notify('{CHANNEL}', %(lane)s::text)")
 
 
-def insert_statement(table: str, varying: dict[str, str], shared: dict[str, str]) -> Statement:
-    """Build an insert of many rows. `varying` and `shared` map column names to their types."""
+def insert_statement(table: str, varying: Columns, shared: Columns) -> Statement:
+    """Build an insert of many rows. All of them have the same values in the `shared` columns."""
     columns = ", ".join(f'"{name}"' for name in (*varying, *shared))
-    source = _records(varying) + (f", json_to_record(%(shared)s::json) AS s({_typed(shared)})" if shared else "")
+    source = records("rows", varying)
+    if shared:
+        source += f", json_to_record(%(shared)s::json) AS s({_typed(shared)})"
     return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT * FROM {source} RETURNING id")
 
 
-def insert_one_statement(table: str, columns: dict[str, str], notifies: bool) -> Statement:
+def insert_one_statement(table: str, columns: Columns, notifies: bool) -> Statement:
     names = ", ".join(f'"{name}"' for name in columns)
     values = ", ".join(f"%({name})s::{kind}" for name, kind in columns.items())
     returning = f"id, pg_notify('{CHANNEL}', %(woken)s::text)" if notifies else "id"
     return Statement("insert_one", f"INSERT INTO {table} ({names}) VALUES ({values}) RETURNING {returning}")
 
 
-def update_statement(table: str, varying: dict[str, str]) -> Statement:
+def update_statement(table: str, varying: Columns) -> Statement:
     changes = ", ".join(f'"{name}" = r."{name}"' for name in varying if name != "id")
     return Statement(
         "update",
-        f"UPDATE {table} t SET {changes} FROM {_records(varying)}"
+        f"UPDATE {table} t SET {changes} FROM {records('rows', varying)}"
         " WHERE t.id = ANY(%(ids)s::bigint[]) AND t.id = r.id RETURNING 1",
     )
 
 
-def _records(columns: dict[str, str]) -> str:
-    return f"json_to_recordset(%(rows)s::json) AS r({_typed(columns)})"
+def records(name: str, columns: Columns) -> str:
+    """Return a table `r` of the rows that are given as JSON under this name."""
+    return f"json_to_recordset(%({name})s::json) AS r({_typed(columns)})"
 
 
-def _typed(columns: dict[str, str]) -> str:
+def _typed(columns: Columns) -> str:
     return ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
 
 

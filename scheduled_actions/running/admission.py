@@ -103,9 +103,8 @@ def admit(jobs: list[Job]) -> list[Job]:
             decided[door.decide(order)].append(job)
     queue.discard(decided[None], REJECTED)
     queue.rows(decided[State.HELD]).update(state=State.HELD, wake_at=None)
-    queue.rows(decided[State.WAITING]).update(
-        wake_at=clock.now() + TRY_AGAIN * (clock.stand_in is None)
-    )  # A test's clock stands still.
+    later = clock.now() if clock.stand_in else clock.now() + TRY_AGAIN  # A test's clock stands still.
+    queue.rows(decided[State.WAITING]).update(wake_at=later)
     door.close()
     return [job for job in jobs if job.pk not in payloads] + decided[State.READY]
 
@@ -113,10 +112,7 @@ def admit(jobs: list[Job]) -> list[Job]:
 def record_discarded(jobs: list[Job], reason: str) -> None:
     record_unrun([job.ref for job in jobs], reason)
     if reason == lanes.CANCELLED:  # What the skipped runs waited for is over.
-        skipping = ActionInstance.objects.filter(pk__in={job.key for job in jobs if job.key}, skips__gt=0)
-        ActionInstance.objects.filter(pk__in=list(skipping.locked(skip=True).values_list("pk", flat=True))).update(
-            skips=0
-        )
+        health.forget_skips({job.key for job in jobs if job.key})
     elif reason in (lanes.EXPIRED, lanes.FAILED):
         instances = lock(job.key for job in jobs if job.key)
         for job in jobs:

@@ -1,5 +1,7 @@
 """Notices when an instance starts failing and when it recovers, and tells its owners once of each."""
 
+from collections.abc import Collection
+
 from django.conf import settings
 from django.core.mail import EmailMessage
 
@@ -16,6 +18,12 @@ def count_skips(instance: ActionInstance, skipped: int) -> None:
     if skips >= MOST_SKIPS:
         why = "an earlier one had not ended, or no worker was free within the trigger's grace"
         _fail(instance, "keeps being skipped", f"{skips} runs in a row were skipped: {why}.")
+
+
+def forget_skips(ids: Collection[int]) -> None:
+    """Reset the counts of those instances that nobody else has locked."""
+    skipping = ActionInstance.objects.filter(pk__in=ids, skips__gt=0).locked(skip=True)
+    ActionInstance.objects.filter(pk__in=list(skipping.values_list("pk", flat=True))).update(skips=0)
 
 
 def record(instance: ActionInstance, execution: int, status: str, error: str) -> None:

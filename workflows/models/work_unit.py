@@ -193,6 +193,10 @@ class WorkUnit(Row):
         return missing_steps(self.name, self.needs.split()) if self.status in self.OPEN else []
 
 
+def unit_id(ref: str | None) -> int:
+    return int(str(ref).removeprefix(REF))
+
+
 def subject_columns(subject: Any) -> dict[str, str]:
     if not isinstance(subject, models.Model) or subject.pk is None:
         raise ValueError(f"subject must be a saved model instance, not {subject!r:.60}.")

@@ -12,7 +12,7 @@ from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
 from scheduled_actions.engine.shift import Shift
 from workflows.models import WorkUnit
-from workflows.models.work_unit import REF
+from workflows.models.work_unit import unit_id
 from workflows.pause import StepMethod
 from workflows.running import mail, reading
 from workflows.running.changes import Changes
@@ -83,7 +83,7 @@ class WorkflowLane(lanes.SerialLane):
     def discarded(self, jobs: list[Job], reason: str) -> None:
         if reason == lanes.FAILED:
             changes = Changes()
-            ids = [str(job.ref).removeprefix(REF) for job in jobs if job.ref]
+            ids = [unit_id(job.ref) for job in jobs if job.ref]
             for unit in WorkUnit.objects.filter(pk__in=ids, status=WorkUnit.Status.RUNNING).locked():
                 changes.fail(unit, lanes.HOPELESS_ERROR)
             changes.send()
@@ -109,9 +109,8 @@ class WorkflowLane(lanes.SerialLane):
         except Exception as error:
             if is_passing(error) or (pk := self._last_read) is None:
                 raise
-            log.event(
-                "mail.failed", "Job #%s cannot be matched, and is put off", pk, level=logging.ERROR, exc_info=error
-            )
+            text = "Job #%s cannot be matched, and is put off"
+            log.event("mail.failed", text, pk, level=logging.ERROR, exc_info=error)
             mail.put_off(pk)
 
     def _match_next(self, count: int, room: int, who: Claimant) -> Matching | None:
@@ -131,6 +130,6 @@ class WorkflowLane(lanes.SerialLane):
         if not (jobs := shift.claim_by(lambda who: claiming.claim(who, limit, [STEPS]))):
             return []
         shift.worked()
-        ids = [int(str(job.ref).removeprefix(REF)) for job in jobs]
+        ids = [unit_id(job.ref) for job in jobs]
         units = shift.persist(lambda: reading.units(ids))
         return [(job, units.get(pk)) for job, pk in zip(jobs, ids, strict=True)]

@@ -143,18 +143,8 @@ class Step:
         self.shift.report(error)
 
     def _log(self, level: int, outcome: Any, **more: Any) -> None:
-        unit = self.unit
-        log.event(
-            "step.ended",
-            "%s, step %s: %s",
-            unit,
-            unit.step,
-            outcome,
-            level=level,
-            outcome=outcome,
-            duration=self.seconds,
-            **more,
-        )
+        facts = {"level": level, "outcome": outcome, "duration": self.seconds} | more
+        log.event("step.ended", "%s, step %s: %s", self.unit, self.unit.step, outcome, **facts)
 
 
 def _branches_of(work: Work, returned: Any, step: str) -> list[Stored]:

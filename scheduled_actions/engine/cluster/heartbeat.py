@@ -86,18 +86,22 @@ class Heartbeat:
             if died_here or now - max(seen[pk][1], self._unbroken_since) >= lease:
                 if died_here:
                     processes.kill_offspring(processes.mark_of(pk))
-                with transaction():
-                    if dead := others.filter(pk=pk, beat_at=beat_at).locked(skip=True).first():
-                        sql.end_sessions(pk)
-                        bulk.delete(others.filter(pk=pk))
-                        log.event(
-                            "cluster.lost", "Cluster %s (%s) has stopped beating", str(dead), pk, level=logging.ERROR
-                        )
-                        del seen[pk]
+                if self._bury(pk, beat_at):
+                    del seen[pk]
         if seen.keys() != self._seen.keys():
             self._members_changed()
         self._seen = seen
         return set(seen)
+
+    def _bury(self, pk: int, beat_at: datetime) -> bool:
+        """Return False if the cluster has beaten after all, or another is burying it."""
+        with transaction():
+            if not (dead := Cluster.objects.filter(pk=pk, beat_at=beat_at).locked(skip=True).first()):
+                return False
+            sql.end_sessions(pk)
+            bulk.delete(Cluster.objects.filter(pk=pk))
+        log.event("cluster.lost", "Cluster %s (%s) has stopped beating", str(dead), pk, level=logging.ERROR)
+        return True
 
     def _sweep(self, others: set[int]) -> None:
         """Rescue the jobs of clusters that have no row, and of our own shifts that have ended."""

@@ -45,11 +45,7 @@ class Staffing:
                 others = [slot for slot in busy if slot.lane != name and self._can_spare(slot, busy, entitled)]
                 self._make_room(others, starving=not own, now=now)
         for name, shifts in expected.items():
-            while (
-                counts[name] < shifts
-                and free
-                and (counts[name] < lanes.named(name).reserved or self._shared_room(counts) > 0)
-            ):
+            while counts[name] < shifts and free and self._has_room(name, counts):
                 starting.append(name)
                 counts[name] += 1
                 free -= 1
@@ -61,6 +57,9 @@ class Staffing:
             self.board.poke(slot)
         settled = all(slot.begun and now - slot.busy_since >= lane.patience for slot in own)
         return not resting and settled and len(own) < lane.most_shifts()
+
+    def _has_room(self, name: str, counts: Counter[str]) -> bool:
+        return counts[name] < lanes.named(name).reserved or self._shared_room(counts) > 0
 
     def _shared_room(self, counts: Counter[str]) -> int:
         beyond = (0 if (lane := lanes.named(name)).borrows else n - lane.reserved for name, n in counts.items())
