@@ -1,38 +1,22 @@
-"""Time each admin page, command and REST route: python -m benchmarks.operating DATABASE [ROWS]
+"""python -m benchmarks.operating postgresql|mariadb|sqlite [ROWS]
 
-DATABASE is postgresql, mariadb or sqlite. Each call is timed with 10 rows; with ROWS (a million) each of executions,
-pulls, work units and jobs due tomorrow, a tenth as many schedules, polls and events, and a hundredth as many
-instances; and then with a backlog of ROWS jobs that are due now as well.
+Times each admin page, command and REST route: with 10 rows; with ROWS (a million) each of executions, pulls, work
+units and jobs due tomorrow, a tenth as many schedules, polls and events, and a hundredth as many instances; and then
+with a backlog of ROWS jobs that are due now as well.
 """
 
-import contextlib
-import logging
-import os
 import statistics
-import sys
-import tempfile
 import time
 from functools import partial
 
-import django
 import structlog
-from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 from django.test.utils import setup_test_environment
 
+from benchmarks.throwaway import analyze, multiply, site
 from tests.operating.commands import run
-from tests.support.databases import MariaDB, PostgreSQL
 
-SERVERS = {
-    "postgresql": partial(PostgreSQL, durable=True, shared_buffers="1GB", max_wal_size="4GB"),
-    "mariadb": partial(MariaDB, durable=True, innodb_buffer_pool_size="2G", innodb_log_file_size="1G"),
-}
-NUMBERS = {
-    "postgresql": "SELECT generate_series({first}, {last}) AS n",
-    "mysql": "SELECT seq AS n FROM seq_{first}_to_{last}",
-    "sqlite": "WITH RECURSIVE s(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM s WHERE n < {last}) SELECT n FROM s",
-}
 SECONDS_AFTER = {
     "postgresql": "{} + ({}) * interval '1 s'",
     "mysql": "{} + INTERVAL ({}) SECOND",
@@ -52,19 +36,6 @@ COMMANDS = (
     "workflows list --class Fragile; workflows list --step nothing; workflows show order-1; "
     "workflows retry --class Listener; workflows events; workflows events --type nothing; workflows trigger nothing"
 )
-
-
-def multiply(row, numbers, **changed):
-    """Copy a row within the database, once for each number. `changed` gives SQL for columns, and may use `n`."""
-    table, quote = row._meta.db_table, connection.ops.quote_name
-    columns = [field.column for field in row._meta.concrete_fields if not field.primary_key]
-    values = ", ".join(changed.get(column, quote(column)) for column in columns)
-    source = NUMBERS[connection.vendor].format(first=numbers[0], last=numbers[-1])
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"INSERT INTO {table} ({', '.join(map(quote, columns))}) "
-            f"SELECT {values} FROM {table} CROSS JOIN ({source}) numbers WHERE id = {row.pk}"
-        )
 
 
 def grow(scene, rows):
@@ -89,15 +60,6 @@ def fall_behind(scene, rows):
     due = SECONDS_AFTER[connection.vendor].format("due_at", -7200)
     multiply(scene.waiting, range(rows), state="1", due_at=due, wake_at="NULL", key="NULL")
     analyze()
-
-
-def analyze():
-    """Gather statistics, as a server does in time. SQLite never does unless it is asked, so it is left without."""
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("VACUUM ANALYZE")
-        elif connection.vendor == "mysql":
-            cursor.execute(f"ANALYZE TABLE {', '.join(connection.introspection.table_names())}")
 
 
 def calls(scene, client):
@@ -171,22 +133,8 @@ def compare(rows):
         print(f"{milliseconds(press, times=1):32.0f}  POST {name}, once")
 
 
-def main(database, rows=1_000_000):
-    if database not in (*SERVERS, "sqlite"):
-        sys.exit(__doc__)
-    with contextlib.ExitStack() as stack:
-        os.environ.pop("DATABASE_URL", None)
-        if database in SERVERS:
-            os.environ["DATABASE_URL"] = stack.enter_context(SERVERS[database]()).url
-        tempfile.tempdir = stack.enter_context(tempfile.TemporaryDirectory())
-        os.environ.update(DJANGO_SETTINGS_MODULE="tests.settings", TEST_MARKS=tempfile.tempdir)
-        django.setup()
-        setup_test_environment()
-        structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
-        logging.disable()
-        call_command("migrate", run_syncdb=True, verbosity=0)
-        compare(int(rows))
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:] or ["--help"])
+    structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
+    with site(__doc__) as rows:
+        setup_test_environment()
+        compare(rows)

@@ -1,0 +1,64 @@
+"""The tests' site on a throwaway database, and the means to fill its tables in seconds."""
+
+import argparse
+import contextlib
+import logging
+import os
+import tempfile
+
+import django
+from django.core.management import call_command
+from django.db import connection
+
+from tests.support.databases import SERVERS
+
+NUMBERS = {
+    "postgresql": "SELECT generate_series({first}, {last}) AS n",
+    "mysql": "SELECT seq AS n FROM seq_{first}_to_{last}",
+    "sqlite": "WITH RECURSIVE s(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM s WHERE n < {last}) SELECT n FROM s",
+}
+ROOMY = {  # Enough memory for the tables, as a server of that size would have.
+    "postgresql": {"shared_buffers": "1GB", "max_wal_size": "4GB"},
+    "mariadb": {"innodb_buffer_pool_size": "2G", "innodb_log_file_size": "1G"},
+}
+
+
+@contextlib.contextmanager
+def site(usage):
+    """Set Django up on the database that the command line names, and yield the number of rows that it asks for."""
+    parser = argparse.ArgumentParser(usage=usage)
+    parser.add_argument("database", choices=[*SERVERS, "sqlite"])
+    parser.add_argument("rows", type=int, nargs="?", default=1_000_000)
+    given = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        os.environ.pop("DATABASE_URL", None)
+        if server := SERVERS.get(given.database):
+            os.environ["DATABASE_URL"] = stack.enter_context(server(durable=True, **ROOMY[given.database])).url
+        tempfile.tempdir = folder = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ.update(DJANGO_SETTINGS_MODULE="tests.settings", TEST_MARKS=folder)
+        django.setup()
+        logging.disable()
+        call_command("migrate", run_syncdb=True, verbosity=0)
+        yield given.rows
+
+
+def multiply(row, numbers, **changed):
+    """Copy a row within the database, once for each number. `changed` gives SQL for columns, and may use `n`."""
+    table, quote = row._meta.db_table, connection.ops.quote_name
+    columns = [field.column for field in row._meta.concrete_fields if field.column in changed or not field.primary_key]
+    values = ", ".join(changed.get(column, quote(column)) for column in columns)
+    source = NUMBERS[connection.vendor].format(first=numbers[0], last=numbers[-1])
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {table} ({', '.join(map(quote, columns))}) "
+            f"SELECT {values} FROM {table} CROSS JOIN ({source}) numbers WHERE id = {row.pk}"
+        )
+
+
+def analyze():
+    """Gather statistics, as a server does in time. SQLite never does unless it is asked, so it is left without."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("VACUUM ANALYZE")
+        elif connection.vendor == "mysql":
+            cursor.execute(f"ANALYZE TABLE {', '.join(connection.introspection.table_names())}")
