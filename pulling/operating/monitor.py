@@ -1,6 +1,7 @@
 """Watches feeds, providers, schedules and polls."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,17 @@ class PullingMonitor(Monitor):
         """Those of the providers, and of the origins that are closed."""
         wanted = Q(name__in=providers.defined) | Q(enabled=False) | Q(paused_until__gt=self.report.now)
         return {state.name: Usage(state) for state in ProviderState.objects.filter(wanted).order_by("name")}
+
+    @cached_property
+    def last_ends(self) -> dict[str, datetime]:
+        """When a pull of each provider last ended."""
+        ends = [
+            (moment, feed.queue)
+            for feed in self.feeds
+            for moment in (feed.statistics.last_success_at, feed.statistics.last_failure_at)
+            if moment and feed.queue
+        ]
+        return {queue: moment for moment, queue in sorted(ends)}
 
     def problems(self) -> Iterator[Problem]:
         yield from self._feeds()
@@ -104,9 +116,7 @@ class PullingMonitor(Monitor):
     def _restraint(self, usage: Usage, load: Load) -> str | None:
         if (resumed := usage.row.paused_until) and resumed > self.report.overdue_before:
             return f"Its pause ended {words.relative(resumed)}."
-        own = [feed.statistics for feed in self.feeds if feed.queue == usage.row.name]
-        ends = [moment for each in own for moment in (each.last_success_at, each.last_failure_at) if moment]
-        return usage.restraint(load.running, max(ends, default=None))
+        return usage.restraint(load.running, self.last_ends.get(usage.row.name))
 
     def missing_code(self) -> Iterator[Missing]:
         stored: list[tuple[str, Any]] = [

@@ -129,3 +129,15 @@ def test_a_feed_is_stale_by_the_clock_even_if_no_dispatcher_has_marked_it(cluste
     Watched.provider.enable()
     Tally.objects.create(feed=Watched.dotted_path, succeeded=1, last_success_at=now())
     assert found() == []
+
+
+def test_a_provider_whose_seat_has_only_just_come_free_is_still_at_its_limit(cluster):
+    OneAtATime.provider.state()
+    OneAtATime.pull("/late")
+    make_late()
+    Tally.objects.create(feed=OneAtATime.dotted_path, last_success_at=now() - LONG)
+    assert found() == [("overdue", True)]
+
+    Tally.objects.create(feed=OneAtATime.dotted_path, last_success_at=now() + LONG)  # However slowly this runs.
+
+    assert "limit of 1 at a time" in cause("backlog")
