@@ -56,10 +56,11 @@ package: $(VENV)/.dev
 		INSTALLED_PYTHON=$(CURDIR)/.venv-package/bin/python $(BIN)/python -m pytest --quiet tests/docs || exit 1; \
 	done
 
-# The tests, on the lowest version of each dependency that pyproject.toml admits.
+# The tests, on the lowest version of each dependency that pyproject.toml admits, and on an old psycopg 3.
 lowest:
 	$(MAKE) .venv-lowest/.dev VENV=.venv-lowest
 	.venv-lowest/bin/python $(PIP) $$(grep -o '"[a-zA-Z][a-zA-Z0-9_-]*>=[0-9.]*' pyproject.toml | grep -v hatchling | sed 's/"//; s/>=/==/')
+	.venv-lowest/bin/python $(PIP) 'psycopg[binary]==3.1.12'
 	$(MAKE) test VENV=.venv-lowest
 
 opensearch: $(VENV)/.project .venv-opensearch/bin/opensearch
