@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 
 from scheduled_actions.engine import clock, sql, statements
@@ -29,6 +30,8 @@ def new_token() -> int:
 def queues_with_work(lane: str) -> list[str]:
     if on_postgresql():
         return [name for (name,) in sql.queues(lane=lane)]
+    if connection.vendor == "sqlite":
+        return sql.queues_on_sqlite(lane)
     return list(Job.objects.ready().filter(lane=lane).values_list("queue", flat=True).distinct())
 
 

@@ -74,7 +74,8 @@ CLAIMED_NEXT = f"""
 
 claim = Statement("claim", f"WITH RECURSIVE {CLAIMED} SELECT {CLAIMED_COLUMNS} FROM claimed job", by_index=True)
 
-queues = Statement("queues", f"WITH RECURSIVE {QUEUES} SELECT name FROM queues WHERE name IS NOT NULL", by_index=True)
+_QUEUE_NAMES = f"WITH RECURSIVE {QUEUES} SELECT name FROM queues WHERE name IS NOT NULL"
+queues = Statement("queues", _QUEUE_NAMES, by_index=True)
 
 # Two claims of one queue must not overlap, or each could take a twin that the other does not see.
 lock_queue = Statement("lock_queue", "SELECT pg_advisory_xact_lock(hashtextextended(%(queue)s::text, 0))")
@@ -158,6 +159,13 @@ def records(name: str, columns: Columns) -> str:
 
 def _typed(columns: Columns) -> str:
     return ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
+
+
+def queues_on_sqlite(lane: str) -> list[str]:
+    """Do as `queues` does. With no statistics, SQLite would answer a DISTINCT by reading every ready job."""
+    with connection.cursor() as cursor:
+        cursor.execute(_QUEUE_NAMES.replace("::text", ""), {"lane": lane})
+        return [name for (name,) in cursor.fetchall()]
 
 
 def update_each(table: str, columns: list[str], rows: list[list[Any]]) -> None:
