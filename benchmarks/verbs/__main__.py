@@ -3,16 +3,7 @@
 Each call touches a fixed amount, so its time should not grow with the rows.
 """
 
-import argparse
-import contextlib
-import logging
-import os
-import tempfile
-
-import django
-from django.core.management import call_command
-
-from tests.support.databases import SERVERS
+from benchmarks.throwaway import site
 
 FEW = 10
 
@@ -39,22 +30,6 @@ def compare(rows):
     print(f"advance, a day of a one-minute schedule: {timing.a_simulated_day():.0f} ms")
 
 
-def main():
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("database", choices=[*SERVERS, "sqlite"])
-    parser.add_argument("rows", type=int, nargs="?", default=1_000_000)
-    arguments = parser.parse_args()
-    with contextlib.ExitStack() as stack:
-        os.environ.pop("DATABASE_URL", None)
-        if server := SERVERS.get(arguments.database):
-            os.environ["DATABASE_URL"] = stack.enter_context(server(durable=True)).url
-        tempfile.tempdir = folder = stack.enter_context(tempfile.TemporaryDirectory())
-        os.environ.update(DJANGO_SETTINGS_MODULE="tests.settings", TEST_MARKS=folder)
-        django.setup()
-        logging.disable()
-        call_command("migrate", run_syncdb=True, verbosity=0)
-        compare(arguments.rows)
-
-
 if __name__ == "__main__":
-    main()
+    with site(__doc__) as rows:
+        compare(rows)
