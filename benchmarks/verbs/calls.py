@@ -136,7 +136,7 @@ CALLS = {
     "instance.delete": (instance, delete),
     "executions.latest": (veteran, lambda veteran: veteran.executions.latest()),
     "executions.cancel": (after(veteran, execute), lambda veteran: veteran.executions.cancel()),
-    "executions.live": (Execution.objects.all, lambda executions: executions.live().count()),
+    "executions.live_now": (Execution.objects.all, lambda executions: executions.live_now().count()),
     "execution.cancel": (lambda: instance().execute(), cancel),
     "next_after": (testing.now, CronTrigger("30 2 * * *", timezone="Europe/Berlin").next_after),
     "pull": (name, pull),

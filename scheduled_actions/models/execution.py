@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -15,15 +15,24 @@ from scheduled_actions.engine.storable import PATH_LENGTH, check_json, check_nam
 from scheduled_actions.options import DEFAULT
 
 REF = "execution:"
+FEW = 5000
 
 
 class ExecutionQuerySet(PrimaryQuerySet["Execution"]):
     def live(self) -> "ExecutionQuerySet":
         return self.filter(status__in=Execution.LIVE)
 
+    def live_now(self, job_states: Iterable[int] = Job.State) -> "ExecutionQuerySet":
+        """Do as `live` does without reading all history: read the jobs now, and go by them unless they abound."""
+        from scheduled_actions.running.order import LANE, RECOVERY_LANE
+
+        jobs = Job.objects.filter(state__in=list(job_states), lane__in=[LANE, RECOVERY_LANE])
+        refs = list(jobs.values_list("ref", flat=True)[:FEW])
+        return self.live().filter(pk__in=[execution_id(ref) for ref in refs]) if len(refs) < FEW else self.live()
+
     def cancel(self) -> int:
         """Cancel those that are queued or running, and return how many there were."""
-        refs = [f"{REF}{pk}" for pk in self.live().values_list("pk", flat=True)]
+        refs = [f"{REF}{pk}" for pk in self.live_now().values_list("pk", flat=True)]
         return queue.cancel_refs(refs)
 
     def call(

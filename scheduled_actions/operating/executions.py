@@ -7,11 +7,8 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from scheduled_actions.engine.statements import on_postgresql
 from scheduled_actions.models import ActionInstance, Execution, Job
-from scheduled_actions.models.execution import execution_id
-from scheduled_actions.running.order import LANE, RECOVERY_LANE
 
 HEAVY = ("parameters", "result", "log")
-FEW = 5000
 UNSUCCESSFUL = "unsuccessful"
 STATUSES = {**dict(Execution.Status.choices), UNSUCCESSFUL: "Failed, timed out or lost"}
 
@@ -31,13 +28,9 @@ def latest(instances: Iterable[ActionInstance], count: int) -> dict[int, list[Ex
     return {pk: sorted(executions, key=lambda execution: -execution.pk) for pk, executions in found.items()}
 
 
-def with_status(executions: QuerySet[Any], status: str) -> QuerySet[Any]:
-    """Filter by status, which has no index. Live executions are found through their jobs, unless they abound."""
+def with_status(executions: Any, status: str) -> QuerySet[Any]:
     if status in Execution.LIVE:
-        states = [Job.State.READY, Job.State.RUNNING] if status == Execution.Status.RUNNING else list(Job.State)
-        jobs = Job.objects.filter(state__in=states, lane__in=[LANE, RECOVERY_LANE])
-        if len(refs := list(jobs.values_list("ref", flat=True)[:FEW])) < FEW:
-            executions = executions.filter(pk__in=[execution_id(ref) for ref in refs])
+        executions = executions.live_now([Job.State.READY, Job.State.RUNNING] if status == "running" else Job.State)
     return executions.filter(status__in=Execution.BAD if status == UNSUCCESSFUL else [status])
 
 
