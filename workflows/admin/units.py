@@ -16,7 +16,7 @@ from workflows.events import Event
 from workflows.models import TimelineEntry, Waiting, WorkUnit
 from workflows.models.work_unit import REF
 from workflows.operating import verbs
-from workflows.operating.units import COUNTED, event_data, event_title, of_class, open_counts
+from workflows.operating.units import COUNTED, event_data, event_title, open_counts
 from workflows.work import Work, works
 
 IN_OVERVIEW = 12
@@ -33,7 +33,9 @@ class WorkUnitAdmin(OperatorAdmin):
     list_display = ["title", "standing", "at_step", "detail", "changed"]
     list_filter = [
         choice_filter("status", lambda: dict(WorkUnit.Status.choices)),
-        choice_filter("class", lambda: {path: words.short(path) for path in works.choices}, of_class),
+        choice_filter(
+            "class", lambda: {path: words.short(path) for path in works.choices}, lambda units, path: units.of(path)
+        ),
         choice_filter("step", _steps),
     ]
     search_fields = ["key"]

@@ -125,7 +125,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "permissions": [
-                    ("start_workunit", "Can start work unit"),
                     ("cancel_workunit", "Can cancel work unit"),
                     ("retry_workunit", "Can retry work unit"),
                 ],

@@ -54,9 +54,9 @@ class WorkUnitQuerySet(PrimaryQuerySet["WorkUnit"]):
     def live(self) -> "WorkUnitQuerySet":
         return self.filter(status__in=WorkUnit.LIVE)
 
-    def of(self, cls: type[Work]) -> "WorkUnitQuerySet":
-        """Keep the units of this class, under any of its names."""
-        return self.filter(name__in=works.names(cls._dotted_path))
+    def of(self, cls: type[Work] | str) -> "WorkUnitQuerySet":
+        """Keep the units of this class, or of the one with this dotted path, under any of its names."""
+        return self.filter(name__in=works.names(cls if isinstance(cls, str) else cls._dotted_path))
 
     def about(self, subject: models.Model) -> "WorkUnitQuerySet":
         return self.filter(**subject_columns(subject))
@@ -126,7 +126,6 @@ class WorkUnit(Row):
     class Meta(Row.Meta):
         default_permissions = ("view",)
         permissions = [
-            ("start_workunit", "Can start work unit"),
             ("cancel_workunit", "Can cancel work unit"),
             ("retry_workunit", "Can retry work unit"),
         ]

@@ -3,18 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from django.db.models import QuerySet
-
 from logging_json.masking import mask_data
 from workflows.events import ENDED, TIMEOUT, Event
 from workflows.models import WorkUnit
-from workflows.work import works
 
 COUNTED = 10_000
-
-
-def of_class(units: QuerySet[Any], path: str) -> QuerySet[Any]:
-    return units.filter(name__in=works.names(path))
 
 
 def open_counts() -> list[tuple[str, str, str, int]]:

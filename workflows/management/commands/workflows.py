@@ -10,7 +10,6 @@ from scheduled_actions.operating.typed import pick
 from workflows import state
 from workflows.models import QueuedEvent, WorkUnit
 from workflows.operating import records, verbs
-from workflows.operating.units import of_class
 from workflows.work import works
 
 NAMED = "The id given to start(), or else a unit's number."
@@ -103,7 +102,7 @@ def _filtered(given: Namespace) -> QuerySet[Any]:
     if not (path := given.workflow):
         return rows
     stored = WorkUnit.objects.filter(status__in=WorkUnit.Status.values, name=path)
-    return of_class(rows, pick(path, works.choices, "workflow", stored=stored.exists))
+    return rows.of(pick(path, works.choices, "workflow", stored=stored.exists))
 
 
 def _named(text: str) -> WorkUnit:
