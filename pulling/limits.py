@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from pulling.transport.slots import Slot
+
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 QUOTA_PERIOD = 60  # From this many seconds up, a limit allows bursts.
 BUCKETS = 60
 SLOT_SHARE = 2 / 3  # Of the margin. The rest is left for the network's jitter.
 WIDEST_SLOT = 30.0
 _RATE = re.compile(r"([0-9]{1,15})/([0-9]{0,6})(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)")
-
-Slot = tuple[float, float]
 
 
 class Limit(NamedTuple):

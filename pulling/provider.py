@@ -1,6 +1,5 @@
 """A provider: one party's address, limits, credentials and connection options, shared by its feeds."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,7 +8,7 @@ from django.apps import apps
 from pulling import limits
 from pulling.credentials import Credentials
 from pulling.request import clean_url
-from pulling.transport.options import ConnectionOptions
+from pulling.transport.options import ConnectionOptions, Path
 from scheduled_actions.durations import Duration, to_seconds
 from scheduled_actions.engine.code import Registry, path_of
 from scheduled_actions.engine.storable import check_integer
@@ -17,8 +16,6 @@ from scheduled_actions.engine.storable import check_integer
 if TYPE_CHECKING:
     from pulling.clients import Client
     from pulling.models import ProviderState
-
-Path = str | os.PathLike[str]
 
 
 class Provider:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qsl, quote, urlencode
 
 from logging_json.masking import mask_url
-from pulling.transport.urls import origin_of, split
+from pulling.transport.outgoing import HEADER_NAME
+from pulling.transport.urls import PUNCTUATION, encode, origin_of
 from scheduled_actions.durations import Duration, to_seconds
 from scheduled_actions.engine.storable import check_integer, check_json, check_name
 from scheduled_actions.triggers.options import to_moment
@@ -21,11 +22,9 @@ if TYPE_CHECKING:
 URL_LENGTH = 16_000
 HEADER_BYTES = 64_000
 BODY_BYTES = 5_000_000
-PUNCTUATION = "!$%&'()*+,/:;=?@[]~"
 _PLAIN_PATH = re.compile(r"/[A-Za-z0-9_./?=&,:-]{0,2000}")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile("[\t\x20-\x7e\xa0-\xff]*")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
@@ -178,12 +177,9 @@ def clean_url(url: Any, field: str, *, relative: bool = True) -> str:
         url = quote(url, safe=PUNCTUATION)
     else:
         try:
-            origin, userinfo, target = split(url)
+            url = encode(url)
         except ValueError:
             raise ValueError(f"{field} must be an http or https URL with a valid host and port.") from None
-        url = origin.replace("//", f"//{quote(userinfo, safe='%:')}@" if userinfo else "//") + quote(
-            target, safe=PUNCTUATION
-        )
     if len(url) > URL_LENGTH or (_SCHEME.match(url) and len(origin_of(url)) > 280):
         raise ValueError(f"{field} is too long; the limit is {URL_LENGTH:,} characters, and 253 for the host.")
     return url
@@ -210,7 +206,11 @@ def _headers(headers: Any) -> dict[str, str]:
         raise ValueError(f"headers must be a dict, not a {type(headers).__name__}.")
     clean = {}
     for name, value in headers.items():
-        if not isinstance(name, str) or not _TOKEN.fullmatch(name.strip()) or name.strip().lower() in _FRAMING_HEADERS:
+        if (
+            not isinstance(name, str)
+            or not HEADER_NAME.fullmatch(name.strip())
+            or name.strip().lower() in _FRAMING_HEADERS
+        ):
             raise ValueError(f"headers: {name!r:.60} is not a header that can be set.")
         if not isinstance(value, str | int) or not _HEADER_VALUE.fullmatch(str(value).strip()):
             raise ValueError(f"headers: the value of {name} must be one line of Latin-1 text.")

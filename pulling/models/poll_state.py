@@ -24,6 +24,11 @@ STEPS = ("source", "until_true", "then", "on_failure")
 _calling_back: ContextVar[int | None] = ContextVar("calling_back", default=None)
 
 
+def ended_as(status: str) -> dict[str, Any]:
+    """Return the changes that end a poll now."""
+    return {"status": status, "ended_at": clock.now(), "live_key": None, "next_poll_at": None}
+
+
 class PollStateQuerySet(PrimaryQuerySet["PollState"]):
     def start(self, plan: dict[str, Any], timeout: float | None, key: str | None) -> "PollState":
         """Do the work of `Poll.execute`."""

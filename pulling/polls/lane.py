@@ -2,9 +2,9 @@ from typing import Any
 
 from pulling.feed import feeds
 from pulling.models import PollState
-from pulling.models.poll_state import FEED, LANE, REF
+from pulling.models.poll_state import FEED, LANE, REF, ended_as
 from pulling.polls.round import Round, withdraw_requests
-from scheduled_actions.engine import clock, lanes
+from scheduled_actions.engine import lanes
 from scheduled_actions.engine.code import AND, load_function
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
@@ -30,6 +30,5 @@ class PollLane(lanes.SerialLane):
     def discarded(self, jobs: list[Job], reason: str) -> None:
         ids = [int(str(job.ref).removeprefix(REF)) for job in jobs]
         error = {"error": lanes.HOPELESS_ERROR} if reason == lanes.FAILED else {}
-        ended = {"status": reason, "ended_at": clock.now(), "live_key": None, "next_poll_at": None}
-        PollState.objects.filter(pk__in=ids).update(**ended | error)
+        PollState.objects.filter(pk__in=ids).update(**ended_as(reason) | error)
         withdraw_requests(ids)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from logging_json import Logger, log_context
 from pulling.models import PollState, QueuedPull
-from pulling.models.poll_state import REF
+from pulling.models.poll_state import REF, ended_as
 from pulling.queueing import enqueue, tickets
 from pulling.request import Request
 from pulling.running.flight import POLL_REF
@@ -92,23 +92,21 @@ class Round:
         counted = {"iteration": state.iteration + 1, "errors": state.errors + 1 if error else 0, "error": error}
         level = logging.WARNING if error else logging.DEBUG
         log.event("poll.missed", "%s missed%s", state, error and f": {error}", level=level)
-        delay = next(
-            (delay for until, delay in self.plan["delays"] if state.iteration < until), self.plan["delays"][-1][1]
-        )
-        next_at = clock.at(clock.time() + delay)
         if error and state.errors + 1 >= (self.plan["max_errors"] or float("inf")):
             self._give_up(Status.FAILED, result=None, **counted)
         elif state.timeout_at and state.timeout_at <= clock.now():
             self._give_up(Status.TIMED_OUT, result=None, **counted)
         else:
-            too_late = state.timeout_at is not None and next_at > state.timeout_at
-            wake_at = state.timeout_at if state.timeout_at and too_late else next_at
-            changes: dict[str, Any] = counted | {
-                "stage": Stage.WAITING,
-                "result": None,
-                "next_poll_at": None if too_late else next_at,
-            }
-            self.shift.persist(partial(self._wait_until, wake_at.timestamp(), **changes))
+            self._wait_for_next_poll(stage=Stage.WAITING, result=None, **counted)
+
+    def _wait_for_next_poll(self, **changes: Any) -> None:
+        """Wait for the next poll, or for the timeout if that comes first."""
+        delays, timeout_at = self.plan["delays"], self.state.timeout_at
+        delay = next((delay for until, delay in delays if self.state.iteration < until), delays[-1][1])
+        next_at = clock.at(clock.time() + delay)
+        wake_at = min(next_at, timeout_at or next_at)
+        changes["next_poll_at"] = next_at if wake_at == next_at else None
+        self.shift.persist(partial(self._wait_until, wake_at.timestamp(), **changes))
 
     def _call_back(self) -> None:
         try:
@@ -144,7 +142,7 @@ class Round:
 
     def _end_with(self, step: str, argument: Any, status: str, **changes: Any) -> None:
         """End the poll in one transaction with a callback, if it has that one. A cancel that came first wins."""
-        changes |= {"status": status, "ended_at": clock.now(), "live_key": None, "next_poll_at": None}
+        changes |= ended_as(status)
 
         def end() -> None:
             with transaction():

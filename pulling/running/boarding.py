@@ -7,7 +7,7 @@ from pulling.feed import Feed, feeds
 from pulling.models import Validator
 from pulling.queueing import identity
 from pulling.running import freshness
-from pulling.running.flight import Flight
+from pulling.running.flight import Flight, twinship
 from scheduled_actions.engine import lanes, queue
 from scheduled_actions.engine.errors import CodeMissing, WorkerLost
 from scheduled_actions.engine.queue import Claimed
@@ -30,7 +30,7 @@ class Boarding:
         for job in jobs:
             if not (feed := feeds.find(job.code)):
                 missing[job.code].append(job)
-            elif (first := flights.get(twin := job.id if job.key is None else job.key)) is None:
+            elif (first := flights.get(twin := twinship(job))) is None:
                 flights[twin] = self._flight(job, feed)
             elif first.error or (job.verdict and self._flight(job, feed).error):
                 bystanders.append(job)  # A twin that cannot be sent fails alone, before or after the others.

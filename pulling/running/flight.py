@@ -19,6 +19,11 @@ POLL_REF = "pollrequest:"
 POLL_BYTES = 5_000_000  # A poll's response is stored for its condition and its callback.
 
 
+def twinship(job: Claimed) -> int:
+    """Return a number that is equal for jobs that share a request."""
+    return job.id if job.key is None else job.key
+
+
 class Outcome(IntEnum):
     SUCCEEDED = auto()
     FAILED = auto()

@@ -9,11 +9,13 @@ from django.db.models import Count
 from django.db.models.functions import Coalesce
 
 from pulling import limits
-from pulling.limits import Ledger, Limiter, Slot
+from pulling.limits import Ledger, Limiter
 from pulling.models import ProviderState
 from pulling.provider import Provider, providers
 from pulling.queueing import LANE
 from pulling.running import sql
+from pulling.running.flight import twinship
+from pulling.transport.slots import Slot
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import bulk, claiming, clock, statements
 from scheduled_actions.engine.claiming import Claimant
@@ -122,7 +124,7 @@ class Booking:
         return int(min(self._ask.most, self._room - self._extra, self._seats))
 
     def grant(self, jobs: list[Claimed]) -> Grant:
-        requests = len({job.id if job.key is None else job.key for job in jobs})
+        requests = len(set(map(twinship, jobs)))
         if requests > 1 and has_suspect(jobs):
             return Grant(jobs, [])  # They are handed back, to be claimed one by one.
         slots = self._limiter.book(self._ledger, clock.time(), self._extra + requests)

@@ -15,7 +15,7 @@ _HARMLESS = frozenset(
     | {"if-modified-since", "if-none-match", "range", "user-agent"}
 )
 _FRAMING = ("content-length", "transfer-encoding", "expect")
-_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _VALUE = re.compile(r"[\t\x20-\x7e\x80-\xff]*")
 
 
@@ -24,7 +24,7 @@ def merge(*layers: Mapping[str, object] | None) -> dict[str, str]:
     fields = {name.lower(): (name, value) for name, value in DEFAULT_HEADERS.items()}
     for layer in filter(None, layers):
         for name, value in layer.items():
-            if not _NAME.fullmatch(name):
+            if not HEADER_NAME.fullmatch(name):
                 raise Unsendable("a header's name holds a character that HTTP forbids")
             if value is None:
                 raise Unsendable(f"the header {name} has no value")

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote_plus, urlencode, urljoin, url
 _URL = re.compile(r"([^/]*//[^/?#]*)([^#]*)")
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_PUNCTUATION = "!#$%&'()*+,/:;=?@[]~"
+PUNCTUATION = "!$%&'()*+,/:;=?@[]~"
 
 
 def origin_of(url: str) -> str:
@@ -41,10 +41,15 @@ def _authority(start: str) -> tuple[str, str]:
 
 def resolve(base: str, location: str) -> str:
     """Return the URL that a `Location` header means, percent-encoded. Raise ValueError unless it is HTTP(S)."""
-    origin, userinfo, target = split(urljoin(base, location.encode("latin-1").decode(errors="surrogateescape")))
+    return encode(urljoin(base, location.encode("latin-1").decode(errors="surrogateescape")))
+
+
+def encode(url: str) -> str:
+    """Return an absolute URL percent-encoded, without its fragment. Raise ValueError unless it is HTTP(S)."""
+    origin, userinfo, target = split(url)
     if userinfo:
         origin = origin.replace("//", f"//{quote(userinfo, safe='%:')}@")
-    return origin + quote(target, safe=_PUNCTUATION, errors="surrogateescape")
+    return origin + quote(target, safe=PUNCTUATION, errors="surrogateescape")
 
 
 def with_params(target: str, params: Mapping[str, Any]) -> str:
