@@ -7,7 +7,7 @@ from pulling.transport.options import ConnectionOptions
 
 
 class Client(ABC):
-    """Carries one request at a time. Each thread has an instance of its own.
+    """Carries one request at a time. An instance is used by one thread at a time, and not always the same one.
 
     Redirects, credentials, decompression, size limits, rate slots and redaction are not a client's concern.
     """

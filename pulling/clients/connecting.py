@@ -5,7 +5,7 @@ import re
 import ssl
 from concurrent.futures import Future, wait
 from functools import lru_cache
-from threading import Lock, Thread
+from threading import Lock
 
 from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.util import Url, create_urllib3_context, parse_url
@@ -16,6 +16,7 @@ from pulling.errors import ConnectionFailed, TimedOut, TLSFailed, Unsendable
 from pulling.transport.hop import Hop
 from pulling.transport.options import ConnectionOptions
 from pulling.transport.outgoing import basic_auth
+from pulling.transport.threads import spawn
 
 _context_lock = Lock()
 
@@ -65,7 +66,7 @@ def _open(connection: HTTPConnection, hop: Hop, timeout: float) -> None:
             attempt.set_result(None)
 
     left = hop.time_left()
-    Thread(target=run, name="pulling-connect", daemon=True).start()
+    spawn(run)
     if not wait([attempt], left).done:
         attempt.add_done_callback(lambda _: connection.close())
         raise hop.timed_out()

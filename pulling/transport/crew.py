@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
+from contextlib import suppress
+from functools import partial
 from math import inf
 from queue import Empty, SimpleQueue
-from threading import Thread
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -13,33 +15,27 @@ from pulling.transport import exchange
 from pulling.transport.fetch import Fetch
 from pulling.transport.hop import Hop
 from pulling.transport.runner import BATCH, TICK, Runner
+from pulling.transport.threads import spawn
 from pulling.transport.width import MOST_IN_FLIGHT, Width
 
 if TYPE_CHECKING:
     from pulling.clients import Client
 
-Inbox = SimpleQueue[Hop | None]
-
 # Slots are wider than this, and fewer wake-ups leave more time for the work.
 _SHORTEST_SLEEP = 0.002
+_SHORTEST_WATCH = 0.1  # Over requests in flight, whose clients will have to be closed.
 
 
 class Crew(Runner):
-    """Each worker has a client of its own and helps itself to the next hop. The leader keeps time and adds workers."""
+    """Each worker holds a client and helps itself to the next hop. The leader keeps time and adds workers."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._width = Width(least=2, step=0.00008)
         self._nudges: SimpleQueue[None] = SimpleQueue()
-        self._running: dict[Inbox, Hop] = {}
-        self._idle: dict[Inbox, None] = {}
+        self._running: list[Hop] = []  # One that must reconnect may be in it twice for a moment.
+        self._spare: deque[tuple[float, Client]] = deque()  # Each with the time at which it is closed.
         self._finished: list[Fetch] = []
-
-    def close(self) -> None:
-        super().close()
-        with self._lock:
-            while self._idle:
-                self._idle.popitem()[0].put(None)
 
     def _interrupt(self) -> None:
         self._nudges.put(None)
@@ -57,42 +53,37 @@ class Crew(Runner):
             sleep = again - monotonic()
             if busy and not 0 < sleep < TICK:
                 sleep = TICK
-            idle = sleep == inf
-            if idle:
-                sleep = 0 if self.backlog.closed else self._options.keep_alive
-            try:
-                self._nudges.get(timeout=max(sleep, _SHORTEST_SLEEP))
-            except Empty:
-                if idle and self._retire():
-                    return
+            sleep = min(sleep, self._close_spares())
+            if sleep < inf:
+                with suppress(Empty):
+                    self._nudges.get(timeout=max(sleep, _SHORTEST_SLEEP))
+            elif self._retire():
+                return
 
     def _dispatch(self) -> None:
-        """Hand out the hops that may start: to the workers that idled least, so that spare ones end."""
+        """Hand out the hops that may start: with the clients that idled least, so that spare ones end."""
         if not self.backlog.queued:
             return
         with self._lock:
-            self._width.adjust(self._running.values())
+            self._width.adjust(self._running)
         # In bounded rounds, since starting a thread is slow and hops may be waiting for their slots.
         until = monotonic() + TICK
         while monotonic() < until:
             with self._lock:
                 if (hop := self._next_hop()) is None:
                     return
-                known = bool(self._idle)
-                inbox = self._idle.popitem()[0] if known else Inbox()
-                hop.extra = not known and bool(self._running)
-                self._running[inbox] = hop
-            inbox.put(hop)
-            if not known:
-                self._hire(inbox, hop)
+                client = self._spare.pop()[1] if self._spare else None
+                hop.extra = client is None and len(self._running) > 1
+            self._hire(hop, client)
         self.nudge()
 
-    def _hire(self, inbox: Inbox, hop: Hop) -> None:
+    def _hire(self, hop: Hop, client: Client | None) -> None:
         try:
-            Thread(target=self._work, args=(inbox,), name="pulling-fetch", daemon=True).start()
+            spawn(partial(self._work, hop, client))
         except RuntimeError:
             with self._lock:
-                del self._running[inbox]
+                self._running.remove(hop)
+                self._put_by(client)
             if self.backlog.settle(hop, ConnectionFailed("no more threads can be started")):
                 self.report([hop.fetch])
 
@@ -101,11 +92,10 @@ class Crew(Runner):
         hop = self.backlog.start(crowded=running >= self._width.allowed) if running < MOST_IN_FLIGHT else None
         if hop is not None:
             hop.began = monotonic()
+            self._running.append(hop)
         return hop
 
-    def _work(self, inbox: Inbox) -> None:
-        client: Client | None = None
-        hop = inbox.get()
+    def _work(self, hop: Hop | None, client: Client | None) -> None:
         while hop is not None:
             outcome: exchange.Outcome
             try:
@@ -115,33 +105,39 @@ class Crew(Runner):
                 self._width.note(hop)
             except Exception as error:
                 outcome = error
-            ended = self.backlog.settle(hop, outcome)
-            del outcome  # Its traceback would keep a body in memory while this thread idles.
-            with self._lock:
-                if ended:
-                    self._finished.append(hop.fetch)
-                del self._running[inbox]
-                if (hop := self._next_hop()) is not None:
-                    self._running[inbox] = hop
-                else:
-                    self._idle[inbox] = None
-            # While hops are queued the leader comes by every tick, and reports a whole batch.
-            if hop is None or not self.backlog.queued or len(self._finished) >= BATCH:
-                self._flush()
-            if hop is None:
-                hop = self._rest(inbox)
-        if client is not None:
-            self._call(client.close)
+            hop = self._go_on(hop, outcome, client)
+            del outcome  # Its traceback holds this frame, and that cycle would keep a body in memory.
+        if self.backlog.closed:
+            self.nudge()
 
-    def _rest(self, inbox: Inbox) -> Hop | None:
-        try:
-            return inbox.get(timeout=0 if self.backlog.closed else self._options.keep_alive)
-        except Empty:
+    def _go_on(self, hop: Hop, outcome: exchange.Outcome, client: Client | None) -> Hop | None:
+        """Settle a hop, and return the worker's next."""
+        ended = self.backlog.settle(hop, outcome)
+        with self._lock:
+            if ended:
+                self._finished.append(hop.fetch)
+            self._running.remove(hop)
+            if (following := self._next_hop()) is None:
+                self._put_by(client)
+        # While hops are queued the leader comes by every tick, and reports a whole batch.
+        if following is None or not self.backlog.queued or len(self._finished) >= BATCH:
+            self._flush()
+        return following
+
+    def _put_by(self, client: Client | None) -> None:
+        if client is not None:
+            self._spare.append((monotonic() + self._options.keep_alive, client))
+
+    def _close_spares(self) -> float:
+        """Close the clients that have idled for `keep_alive`, and return the seconds until another may have."""
+        while True:
             with self._lock:
-                if inbox in self._idle:
-                    del self._idle[inbox]
-                    return None
-            return inbox.get()
+                if not self._spare:
+                    return max(self._options.keep_alive, _SHORTEST_WATCH) if self._running else inf
+                if (left := self._spare[0][0] - monotonic()) > 0 and not self.backlog.closed:
+                    return left
+                _, client = self._spare.popleft()
+            self._call(client.close)
 
     def _flush(self) -> None:
         with self._lock:

@@ -18,7 +18,7 @@ class Line:
     """One provider's way to the network in one process. Every method is thread-safe, and none waits for the network.
 
     Each fetch comes back once: through `done`, or from `withdraw`. `done` and `wake` are called from the line's own
-    threads, several at a time, and should return at once. Idle threads and connections end after `keep_alive`.
+    threads, several at a time, and should return at once. Idle connections end after `keep_alive`.
 
     If `limited`, each request written, redirects included, uses up one slot. `wake` says that `slots_wanted` rose.
     """
@@ -78,4 +78,4 @@ class Line:
         for hop in hops:
             interrupt(hop)
         self._runner.report([hop.fetch for hop in hops])
-        self._runner.close()
+        self._runner.nudge()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from threading import Lock, Thread
+from threading import Lock
 from typing import TYPE_CHECKING
 
 from pulling.transport.backlog import Backlog
 from pulling.transport.fetch import Fetch
 from pulling.transport.options import ConnectionOptions
+from pulling.transport.threads import spawn
 
 if TYPE_CHECKING:
     from pulling.clients import Client
@@ -53,14 +54,10 @@ class Runner(ABC):
                 return
             self._alive = self._nudged = True
         try:
-            Thread(target=self._lead, name="pulling-line", daemon=True).start()
+            spawn(self._lead)
         except RuntimeError:
             self._alive = False
             raise
-
-    def close(self) -> None:
-        """End the idle threads, now that the backlog is closed."""
-        self.nudge()
 
     def report(self, fetches: list[Fetch]) -> None:
         if fetches:

@@ -9,7 +9,9 @@ MOST_IN_FLIGHT = 1024
 _STALLED_AFTER = 0.025
 _SAMPLE_EVERY = 0.02
 _LEAST_LEISURE = 0.05
-_REMEMBERED = 64
+_REMEMBERED = 128  # Answers.
+_FIRST = 2
+_ANSWERS_A_CONNECTION = 16  # Opening one costs about as much as this many requests.
 
 
 class Leisure:
@@ -38,7 +40,7 @@ class Width:
     """
 
     def __init__(self, least: int, step: float) -> None:
-        self.allowed = least
+        self.allowed = _FIRST
         self._least = least
         self._step = step
         self._typical = 0.0
@@ -46,14 +48,14 @@ class Width:
 
     def note(self, hop: Hop) -> None:
         """Learn from a hop that has just been answered."""
-        if self._answers < _REMEMBERED:
-            self._answers += 1
-        self._typical += (monotonic() - hop.began - self._typical) / self._answers
+        self._answers += 1
+        self._typical += (monotonic() - hop.began - self._typical) / min(self._answers, _REMEMBERED)
 
     def adjust(self, running: Iterable[Hop]) -> None:
         share = leisure.share()
+        wanted = max(self._least, int(self._typical * share / self._step))
+        earned = _FIRST + self._answers // _ANSWERS_A_CONNECTION
         # Slow answers among quick ones, or before any other, must not hold up the queue.
         overdue = monotonic() - _STALLED_AFTER / share
         stalled = sum(hop.began < overdue for hop in running)
-        wanted = max(self._least, int(self._typical * share / self._step))
-        self.allowed = min(wanted + 4 * stalled, MOST_IN_FLIGHT)
+        self.allowed = min(min(wanted, earned) + 4 * stalled, MOST_IN_FLIGHT)

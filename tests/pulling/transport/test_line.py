@@ -125,6 +125,14 @@ def test_threads_end_when_idle_and_return_for_new_work(serve, drive, client_clas
         wait_until(lambda: line_threads() <= before)
 
 
+def test_a_kept_connection_holds_no_thread(serve, drive):
+    everybody = threading.Barrier(20, timeout=PATIENCE)
+    server, before = serve({"/": lambda request: (everybody.wait(), "ok")[1]}), line_threads()
+    drive(keep_alive=600).run(*(Fetch("GET", server.url()) for _ in range(20)))
+    wait_until(lambda: len(line_threads() - before) <= 1)
+    assert len(server.open) == 20
+
+
 def test_slow_requests_do_not_hold_up_a_quick_one(serve, drive, client_class):
     release = threading.Event()
     server = serve({"/slow": lambda request: release.wait(PATIENCE) and "ok", "/": "ok"})
