@@ -16,14 +16,15 @@ class PullingConfig(AppConfig):
         from pulling.polls.lane import PollLane
         from pulling.provider import providers
         from pulling.running import freshness
-        from pulling.running.lane import PullLane
+        from pulling.running.lane import PullLane, load_code
         from pulling.running.ticks import SupplyLane
-        from scheduled_actions.engine import lanes, timers
+        from scheduled_actions.engine import lanes, membership, timers
 
         for lane in (PullLane(), PollLane(), SupplyLane()):
             lanes.register(lane)
         timers.register(ScheduledPull.timer(PullLane.name))
         timers.register(freshness.timer)
+        membership.before_forks.append(load_code)
 
         checks.register(check_code)
         autodiscover_modules("feeds")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.apps import apps
+from django.utils.module_loading import import_string
 
 from pulling import limits
 from pulling.credentials import Credentials
@@ -52,6 +53,10 @@ class Provider:
     @classmethod
     def has_credentials(cls) -> bool:
         return cls.credentials is not Provider.credentials
+
+    @classmethod
+    def client_class(cls) -> "type[Client]":
+        return import_string(cls.client) if isinstance(cls.client, str) else cls.client
 
     @classmethod
     def connection_options(cls) -> ConnectionOptions:

@@ -13,7 +13,7 @@ from pulling.response import Response
 from pulling.running.envelope import Envelope
 from pulling.running.flight import Flight, Outcome
 from pulling.running.reporting import Reporter
-from pulling.running.settling import end
+from pulling.running.settling import end, end_and_chain
 from scheduled_actions.engine import clock, db, lanes, queue
 from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, describe
 from scheduled_actions.engine.retry import Retry
@@ -70,8 +70,12 @@ class Handling:
     def _in_transaction(self, flight: Flight, response: Response) -> None:
         flight.settled = False  # By a try whose commit then failed.
         _run_feed(flight, response)
-        if self.envelope.touched:
-            end([flight], chain=not flight.keeps_response and self.envelope.chain())
+        if not self.envelope.touched:
+            return
+        if not flight.keeps_response and self.envelope.chain():
+            end_and_chain(flight)
+        else:
+            end([flight])
 
     def _fail(self, flight: Flight, error: BaseException) -> None:
         flight.error, flight.pause = error, _pause(flight, error)

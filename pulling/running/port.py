@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable
 
-from django.utils.module_loading import import_string
-
 from pulling.errors import Unsendable
 from pulling.provider import Provider
 from pulling.running.flight import Flight
@@ -40,10 +38,8 @@ class Port:
         self._widest = 0
         provider = self.gate.provider
         try:
-            client = import_string(provider.client) if isinstance(provider.client, str) else provider.client
-            self.line = Line(
-                client, provider.connection_options(), limited=self.gate.limiter.limited, done=done, wake=wake
-            )
+            client, options = provider.client_class(), provider.connection_options()
+            self.line = Line(client, options, limited=self.gate.limiter.limited, done=done, wake=wake)
         except Exception as error:
             self.broken = Unsendable(f"The client of {name} cannot be used: {error}")
 

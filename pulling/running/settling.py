@@ -12,8 +12,9 @@ from pulling.models import Pull, Tally, Validator
 from pulling.models.queued_pull import stored_request
 from pulling.models.tally import COUNTS
 from pulling.polls import answers
+from pulling.running import sql
 from pulling.running.flight import POLL_REF, Flight, Outcome
-from scheduled_actions.engine import bulk, clock, lanes, queue
+from scheduled_actions.engine import bulk, clock, lanes, queue, statements
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.errors import ClaimLost
 from scheduled_actions.engine.models import Job
@@ -42,6 +43,27 @@ def settle(flights: Sequence[Flight]) -> None:
             for flight in filter(_put_back, again):
                 counts[flight.feed.dotted_path]["retries" if flight.outcome is Outcome.RETRY else "throttled"] += 1
             _tally(counts, clock.now()).run()
+
+
+def end_and_chain(flight: Flight) -> None:
+    """Do as `end` does, and in the same round trip commit the handler's transaction and begin another."""
+    if len(flight.jobs) > 1:
+        end([flight], chain=True)
+        return
+    job, request = flight.job, flight.request
+    call = sql.succeed.given(
+        id=job.id,
+        claim=job.claim,
+        now=clock.time(),
+        size=flight.size,
+        elapsed=flight.elapsed,
+        http_status=flight.http_status,
+        feed=flight.feed.dotted_path,
+        method=request.method,
+        url=request.shown_url,
+    )
+    statements.run_strictly(call, ending="COMMIT AND CHAIN")
+    flight.settled = True
 
 
 def end(flights: Sequence[Flight], *, chain: bool = False) -> None:

@@ -53,3 +53,27 @@ claim = Statement(
     """,
     by_index=True,
 )
+
+# What `settling.end` does, for one flight with no twins that succeeded: a handler that writes pays for it each time.
+# It fails with a division by zero unless the claim holds.
+succeed = Statement(
+    "succeed",
+    f"""
+    WITH finished AS (
+        DELETE FROM {JOB} WHERE id = %(id)s::bigint AND claim = %(claim)s::bigint RETURNING id, due_at, tries
+    ),
+    history AS (
+        INSERT INTO pulling_pull (
+            job_id, due_at, tries, ended_at, size, elapsed, http_status, feed, method, url,
+            status, duplicates, error, payload
+        )
+        SELECT id, due_at, tries + 1, to_timestamp(%(now)s::float8), %(size)s::bigint, %(elapsed)s::float8,
+            %(http_status)s::smallint, %(feed)s::text, %(method)s::text, %(url)s::text, 'succeeded', 0, '', ''
+        FROM finished
+    )
+    INSERT INTO pulling_tally (feed, succeeded, last_success_at)
+    SELECT %(feed)s::text, 1 / count(*), to_timestamp(%(now)s::float8) FROM finished
+    RETURNING 1
+    """,
+    by_index=True,
+)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from django.utils import timezone
 
+from pulling.running import handling, settling
 from scheduled_actions.engine import queue, sql
 from scheduled_actions.engine.cluster import processes
 from scheduled_actions.engine.statements import Statement
@@ -34,4 +35,5 @@ def take_out_fencing():
     finish, hold = queue.finish, queue.hold
     queue.finish = lambda jobs: finish(jobs) | {job.id for job in jobs}
     queue.hold = lambda job: hold(job) or Job(pk=job.id, cancelled=False)
+    handling.end_and_chain = lambda flight: settling.end([flight], chain=True)
     sql.finish_all = Statement("unfenced", f"WITH {sql.FINISHED} SELECT 1", by_index=True)
