@@ -17,6 +17,7 @@ class Nginx(Provider):
 class Matches(Feed):
     provider = Nginx
     priority = Priority.LOW
+    atomic = SETTINGS.get("atomic", True)
 
     def on_response(self, response):
         jobs.handle(int(response.request.url.rpartition("/")[2]), response.json())
