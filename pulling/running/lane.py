@@ -37,6 +37,6 @@ class PullLane(lanes.Lane):
 def load_code() -> None:
     """Import what a shift needs, so that the workers share it and a first pull does not wait for it."""
     import_module("pulling.running.traffic")
-    for provider in (Provider, *providers.defined.values()):
+    for provider in {Provider}.union(providers.defined.values()):
         with suppress(Exception):  # Its pulls will fail with that cause.
             provider.client_class()
