@@ -16,7 +16,7 @@ from scheduled_actions.operating.words import counted
 PAGES_AHEAD = 5
 LAST_PAGE = 20_000
 
-Narrow = Callable[[QuerySet[Any], str], QuerySet[Any]]
+Narrow = Callable[[Any, str], QuerySet[Any]]
 
 
 class BoundedList(ChangeList):

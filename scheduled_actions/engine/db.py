@@ -9,7 +9,7 @@ from django.db.transaction import atomic
 
 from scheduled_actions.engine import sql
 
-PASSING_SQLSTATES = ("08", "25006", "25P03", "40", "53", "55P03", "57P")
+PASSING_SQLSTATES = ("08", "25006", "25P03", "26000", "40", "53", "55P03", "57P")
 PASSING_MYSQL_CODES = {1020, 1040, 1053, 1205, 1213, 1290, 1317, 1927, 2002, 2003, 2006, 2013, 2026, 4031}
 
 

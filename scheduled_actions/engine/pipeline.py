@@ -2,6 +2,7 @@
 
 import select
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from psycopg import Connection, errors
@@ -15,7 +16,6 @@ Command = tuple[bytes, Sequence[Any] | None]
 class Pipeline:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._libpq = connection, connection.pgconn
-        self._transformer = Transformer(connection)
         self._poll = select.poll()
 
     def run(self, commands: Sequence[Command], ending: str | None) -> list[tuple[Any, ...]]:
@@ -26,19 +26,20 @@ class Pipeline:
                 commands = [(self._begin(), None), *commands]
             if ending:
                 commands = [*commands, (ending.encode(), None)]
-        dump = self._transformer.dump_sequence
+        transformer = Transformer(self._connection)  # One that was kept would miss a change of encoding or time zone.
+        dump = transformer.dump_sequence
         results = self._exchange(
             [(text, values and dump(values, [PyFormat.TEXT] * len(values))) for text, values in commands]
         )
+        while (notice := self._libpq.notifies()) and (hand_over := self._libpq.notify_handler):
+            hand_over(notice)  # User code may be listening.
         for result in results:
             if result.status == ExecStatus.FATAL_ERROR:
                 raise errors.error_from_result(result)
         if ending:
             return []
-        self._transformer.set_pgresult(results[-1])
-        rows = self._transformer.load_rows(0, results[-1].ntuples, tuple)
-        self._transformer.set_pgresult(None)
-        return rows
+        transformer.set_pgresult(results[-1])
+        return transformer.load_rows(0, results[-1].ntuples, tuple)
 
     def _begin(self) -> bytes:
         level = self._connection.isolation_level
@@ -59,8 +60,11 @@ class Pipeline:
             while (result := self._next_result()) is None or result.status != ExecStatus.PIPELINE_SYNC:
                 results += [result] if result else []
             libpq.exit_pipeline_mode()
-        except BaseException:
-            self._connection.close()  # It is stuck mid-way. The server notices, and ends the query.
+        except BaseException as error:
+            if not isinstance(error, errors.Error):  # An interrupt: what was sent must not go on to commit.
+                with suppress(errors.Error):
+                    self._connection.cancel()
+            self._connection.close()  # It is stuck mid-way.
             raise
         return results
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet
-
 from scheduled_actions.engine import bulk, clock
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.models import Cluster, MissingCode, Throughput
+from scheduled_actions.engine.schema import PrimaryQuerySet
 
 BATCH = 5000
 CHART_HISTORY = 2 * 86_400
@@ -28,12 +27,12 @@ def ago(seconds: float) -> datetime:
     return clock.at(clock.time() - seconds)
 
 
-def in_batches(rows: QuerySet[Any], before: Callable[[list[int]], None] | None = None) -> Iterator[None]:
+def in_batches(rows: PrimaryQuerySet[Any], before: Callable[[list[int]], None] | None = None) -> Iterator[None]:
     """Delete rows by primary key, batch by batch. `before` gets each batch's keys, to delete what hangs on them."""
     size = BATCH
     while size == BATCH:
         with transaction():
-            ids = list(rows.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH])
+            ids = list(rows.locked(skip=True).values_list("pk", flat=True)[:BATCH])
             if ids and before:
                 before(ids)
             bulk.delete(rows.model._base_manager.filter(pk__in=ids))

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
 from django.dispatch import Signal
 
 from logging_json.context import dump_context
 from scheduled_actions.engine import bulk, clock, lanes, sql, statements, waking
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.errors import ClaimLost, Verdict
-from scheduled_actions.engine.models import Job
+from scheduled_actions.engine.models import Job, JobQuerySet
 from scheduled_actions.engine.statements import array, on_postgresql
 
 BATCH = 500
@@ -73,11 +72,11 @@ def make_ready(jobs: Sequence[Job], **changes: Any) -> None:
         waking.wake(lane)
 
 
-def hasten(jobs: QuerySet[Job]) -> int:
+def hasten(jobs: JobQuerySet) -> int:
     """Make waiting jobs due now, and return how many there were."""
     now = clock.now()
     with transaction():
-        ids = list(jobs.filter(wake_at__gt=now).select_for_update(skip_locked=True).values_list("pk", flat=True))
+        ids = list(jobs.filter(wake_at__gt=now).locked(skip=True).values_list("pk", flat=True))
         waking.wake(waking.DISPATCHER)
         return _rows(ids).update(due_at=now, wake_at=now)
 
@@ -168,7 +167,7 @@ def put_back(jobs: Sequence[Job], **changes: Any) -> None:
     make_ready([job for job in jobs if not job.cancelled], **changes)
 
 
-def cancel(jobs: QuerySet[Job]) -> int:
+def cancel(jobs: JobQuerySet) -> int:
     """Discard the jobs that wait, ask those that run to stop, and return how many there were of both."""
     count, last = 0, 0
     while ids := list(jobs.filter(pk__gt=last, cancelled=False).order_by("pk").values_list("pk", flat=True)[:BATCH]):

@@ -82,7 +82,7 @@ def run(*calls: Call, ending: Ending | None = None) -> list[tuple[Any, ...]]:
     if not (ours := _prepared_for(calls, connection)):
         values = [given[name] for statement, given in calls for name in statement.uses]
         return _by_cursor([statement.text for statement, _ in calls], values, ending, connection)
-    if not ours.pipeline:
+    if not ours.pipeline or connection.connection.pgconn.pipeline_status:  # User code may have begun its own.
         values = [given[name] for statement, given in calls for name in statement.names]
         return _by_cursor([statement.execute for statement, _ in calls], values, ending, connection)
     connection.validate_no_broken_transaction()
@@ -137,7 +137,10 @@ def run_strictly(*calls: Call, ending: Ending | None = None) -> None:
 def early_commit() -> Ending | None:
     """Return the ending with which the last statement of an `atomic()` can save it a round trip, if that is safe."""
     connection: Any = connections[DEFAULT_DB_ALIAS]
-    return "COMMIT" if session() and len(connection.atomic_blocks) == 1 and connection.commit_on_exit else None
+    ours = session()
+    outermost = len(connection.atomic_blocks) == 1 and connection.commit_on_exit
+    # psycopg2 would send a second COMMIT. And an interrupt just after ours would lose the `on_commit` hooks.
+    return "COMMIT" if ours and ours.pipeline and outermost and not connection.run_on_commit else None
 
 
 def array(numbers: Any) -> str:

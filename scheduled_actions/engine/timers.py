@@ -14,6 +14,7 @@ from logging_json import Logger
 from scheduled_actions.engine import clock, lanes, queue
 from scheduled_actions.engine.db import is_passing, transaction
 from scheduled_actions.engine.models import Job
+from scheduled_actions.engine.schema import PrimaryQuerySet
 from scheduled_actions.engine.storable import as_text
 
 log = Logger(__name__)
@@ -26,20 +27,20 @@ registry: list["Timer"] = []
 class Timer:
     """`handle` gets due rows, locked, and must move them on. It runs in the dispatcher, so it runs no user code."""
 
-    rows: QuerySet[Any]
+    rows: PrimaryQuerySet[Any]
     field: str
     handle: Callable[[list[Any]], None]
     batch: int = 250
     flag: str | None = None  # The field that says why a row could not be handled.
     feeds: str = ""  # A lane whose shifts should be up and connected by the time that a row falls due.
 
-    def upcoming(self) -> QuerySet[Any]:
+    def upcoming(self) -> PrimaryQuerySet[Any]:
         return self.rows.filter(**{f"{self.field}__isnull": False}).order_by(self.field)
 
     def earliest(self) -> QuerySet[Any]:
         return self.upcoming().values_list(self.field, flat=True)[:1]
 
-    def due_by(self, moment: datetime) -> QuerySet[Any]:
+    def due_by(self, moment: datetime) -> PrimaryQuerySet[Any]:
         return self.upcoming().filter(**{f"{self.field}__lte": moment})
 
     def fire(self) -> int:
@@ -61,9 +62,9 @@ class Timer:
                 self._put_off(pk, error)
         return len(ids)
 
-    def _handle(self, due: QuerySet[Any]) -> int:
+    def _handle(self, due: PrimaryQuerySet[Any]) -> int:
         with atomic() if connection.in_atomic_block else transaction():
-            rows = list(due.select_for_update(skip_locked=True)[: self.batch])
+            rows = list(due.locked(skip=True)[: self.batch])
             if rows:
                 self.handle(rows)
         return len(rows)

@@ -14,7 +14,7 @@ from scheduled_actions.operating import words
 from workflows.admin.events import send_url
 from workflows.events import Event
 from workflows.models import TimelineEntry, Waiting, WorkUnit
-from workflows.models.work_unit import REF
+from workflows.models.work_unit import REF, WorkUnitQuerySet
 from workflows.operating import verbs
 from workflows.operating.units import COUNTED, event_data, event_title, open_counts
 from workflows.work import Work, works
@@ -33,9 +33,7 @@ class WorkUnitAdmin(OperatorAdmin):
     list_display = ["title", "standing", "at_step", "detail", "changed"]
     list_filter = [
         choice_filter("status", lambda: dict(WorkUnit.Status.choices)),
-        choice_filter(
-            "class", lambda: {path: words.short(path) for path in works.choices}, lambda units, path: units.of(path)
-        ),
+        choice_filter("class", lambda: {path: words.short(path) for path in works.choices}, WorkUnitQuerySet.of),
         choice_filter("step", _steps),
     ]
     search_fields = ["key"]

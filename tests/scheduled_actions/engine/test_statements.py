@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 from django.db import DataError, Error, connection, connections
-from django.db.transaction import TransactionManagementError, atomic, set_rollback
+from django.db.transaction import TransactionManagementError, atomic, on_commit, set_rollback
 
 from scheduled_actions.engine import db, sql, statements
 from scheduled_actions.engine.errors import ClaimLost
@@ -32,14 +32,14 @@ sleep = Statement("sleep", "SELECT pg_sleep(1000)")
 
 
 @pytest.fixture(params=["pipeline", "prepared", "plain"], autouse=True)
-def _way(request):
+def way(request):
     connection.ensure_connection()
     if request.param != "plain":
         connection.paceline_session = sql.open_session(connection, [1])
         assert connection.paceline_session.pipeline
     if request.param == "prepared":
         connection.paceline_session.pipeline = None
-    yield
+    yield request.param
     connection.close()
     connection.paceline_session = None
 
@@ -106,9 +106,48 @@ def test_an_ending_commits_at_once_unless_a_claim_is_lost(earlier):
         assert committed() == ["a", *earlier]
 
 
-def test_only_an_outermost_transaction_may_commit_early():
-    with atomic(), atomic(savepoint=False):
+def test_only_an_outermost_transaction_with_no_hooks_commits_early_and_only_by_the_pipeline(way):
+    with atomic():
+        assert statements.early_commit() == ("COMMIT" if way == "pipeline" else None)
+        with atomic(savepoint=False):
+            assert statements.early_commit() is None
+        on_commit(list)
         assert statements.early_commit() is None
+
+
+def test_a_change_of_encoding_or_time_zone_changes_no_value():
+    values = {"a": "é", "b": 1, "c": True, "d": datetime(2030, 1, 2, tzinfo=UTC), "e": ["é"], "f": 1.0}
+    with atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL client_encoding = 'LATIN1'; SET LOCAL TIME ZONE 'Asia/Tokyo'")
+        echo(**values)
+        add(code="é")
+    assert committed() == ["é"]
+    assert echo(**values) == [tuple(values.values())]
+
+
+def test_user_code_that_listens_hears_what_arrived_during_a_statement():
+    heard = []
+    connection.connection.add_notify_handler(lambda notice: heard.append(notice.payload))
+    connection.connection.execute(f"LISTEN {sql.CHANNEL}")
+    sql.notify(lane="news")
+    assert heard == ["news"]
+
+
+def test_a_statement_can_be_sent_inside_user_codes_own_pipeline():
+    divide(by=1)
+    with connection.connection.pipeline():
+        theirs = connection.connection.execute("SELECT 7")
+        assert divide(by=1) == [(1,)]
+    assert theirs.fetchall() == [(7,)]
+
+
+@pytest.mark.parametrize("way", ["pipeline", "prepared"], indirect=True)
+def test_statements_that_user_code_has_discarded_are_a_passing_fault():
+    divide(by=1)
+    connection.connection.execute("DISCARD ALL")
+    with pytest.raises(Error) as caught:
+        divide(by=1)
+    assert db.is_passing(caught.value)
 
 
 def test_a_pinned_planner_is_let_go_with_the_transaction():
@@ -135,6 +174,7 @@ def test_a_connection_that_is_ended_mid_way_is_a_passing_fault():
 
 
 def test_an_interrupt_ends_the_query_on_the_server():
+    connection.connection.execute("SET client_connection_check_interval = 0")  # A mere hang-up would not end it.
     former = signal.signal(signal.SIGUSR2, signal.default_int_handler)
     when_asleep(lambda: os.kill(os.getpid(), signal.SIGUSR2))
     with pytest.raises(KeyboardInterrupt), atomic():
