@@ -8,7 +8,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
@@ -22,7 +22,7 @@ from scheduled_actions.operating.verbs import Verb
 
 ONE_BY_ONE = 100  # Up to this many rows, each gets a line in its own history.
 NAMED = 10  # The rows that a question lists.
-CARRIED = ("action", "select_across", "back", ACTION_CHECKBOX_NAME)
+NEWEST = "newest"  # The field that holds the last key there was when a question was asked.
 
 
 class VerbAdmin(admin.ModelAdmin):
@@ -36,7 +36,8 @@ class VerbAdmin(admin.ModelAdmin):
     def _bulk_action(self, verb: Verb) -> Any:
         @admin.action(description=verb.label, permissions=[verb.method])
         def action(model_admin: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
-            return self.perform(request, rows, verb)
+            newest = request.POST.get(NEWEST)
+            return self.perform(request, rows.filter(pk__lte=newest) if newest else rows, verb)
 
         action.__name__ = verb.method
         setattr(self, f"has_{verb.method}_permission", lambda request: verb in self.verbs_for(request))
@@ -56,7 +57,7 @@ class VerbAdmin(admin.ModelAdmin):
         return [*own, *super().get_urls()]
 
     def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse | None:
-        if all(re.fullmatch("[0-9]{1,18}", pk) for pk in request.POST.getlist(ACTION_CHECKBOX_NAME)):
+        if all(re.fullmatch("[0-9]{1,18}", pk) for _, pk in _posted(request, ACTION_CHECKBOX_NAME, NEWEST)):
             return super().response_action(request, *args, **kwargs)
         self.message_user(request, "That selection is not valid.", messages.WARNING)
         return None
@@ -75,7 +76,7 @@ class VerbAdmin(admin.ModelAdmin):
         return format_html('<span class="pl-buttons">{}</span>', format_html_join("", button, offered))
 
     def verb_view(self, request: HttpRequest, pk: int, verb: Verb) -> HttpResponse:
-        if verb not in self.verbs_for(request):
+        if not (self.has_view_permission(request) and verb in self.verbs_for(request)):
             raise PermissionDenied
         if page := self.perform(request, self.get_queryset(request).filter(pk=pk), verb):
             return page
@@ -86,10 +87,10 @@ class VerbAdmin(admin.ModelAdmin):
 
     def _origin(self, request: HttpRequest) -> str:
         """Return the page of this site that a verb was chosen on, or else the list."""
-        listing = str(url_of(self.admin_site, self.model))
-        back = request.get_full_path() if request.path == listing else request.POST.get("back", "")
+        list_url = str(url_of(self.admin_site, self.model))
+        back = request.get_full_path() if request.path == list_url else request.POST.get("back", "")
         is_ours = back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
-        return back if is_ours else listing
+        return back if is_ours else list_url
 
     def perform(self, request: HttpRequest, rows: QuerySet[Any], verb: Verb) -> HttpResponse | None:
         """Apply a verb and say what came of it, or return the page that asks about it first."""
@@ -130,7 +131,7 @@ class VerbAdmin(admin.ModelAdmin):
             self.message_user(request, message, messages.SUCCESS)
         if left := len(rows) - len(told):
             what = f"“{rows[0]}”" if len(rows) == 1 else words.counted(left, self.opts.verbose_name)
-            self.message_user(request, f"“{verb.label}” no longer applies to {what}.", messages.WARNING)
+            self.message_user(request, f"“{verb.label}” does not apply to {what} now.", messages.WARNING)
 
     def _apply_to_all(self, request: HttpRequest, verb: Verb, rows: QuerySet[Any], options: dict[str, Any]) -> None:
         # First, since a request that times out halfway must not go unrecorded.
@@ -148,10 +149,18 @@ class VerbAdmin(admin.ModelAdmin):
             f"{verb.label}: {'more than ' if every else ''}{what}",
             f"Yes, {verb.label.lower()}" if verb.warning else verb.label,
             form,
+            carried=[*_posted(request, "action", "back"), *self._selection(request, rows)],
             warning=verb.warning,
             rows=rows[:NAMED],
             others="all the others that match" if every else unnamed and f"{unnamed} more",
         )
+
+    def _selection(self, request: HttpRequest, rows: list[Any]) -> list[tuple[str, str]]:
+        """Return the fields that keep an answer to the rows asked about, while others go on arriving."""
+        if len(rows) <= ONE_BY_ONE:
+            return [(ACTION_CHECKBOX_NAME, str(row.pk)) for row in rows]
+        newest = request.POST.get(NEWEST) or self.model._base_manager.aggregate(last=Max("pk"))["last"]
+        return [*_posted(request, "select_across", ACTION_CHECKBOX_NAME), (NEWEST, str(newest))]
 
     def ask(self, request: HttpRequest, title: str, submit: str, form: forms.Form, **more: object) -> HttpResponse:
         context = {
@@ -161,12 +170,15 @@ class VerbAdmin(admin.ModelAdmin):
             "submit": submit,
             "opts": self.opts,
             "form": form,
-            "carried": [(name, value) for name in CARRIED for value in request.POST.getlist(name)],
             "list_url": url_of(self.admin_site, self.model),
             "back_url": self._origin(request),
         }
         request.current_app = self.admin_site.name
         return TemplateResponse(request, "paceline/ask.html", context)
+
+
+def _posted(request: HttpRequest, *names: str) -> list[tuple[str, str]]:
+    return [(name, value) for name in names for value in request.POST.getlist(name)]
 
 
 def _history(verb: Verb, options: dict[str, Any]) -> str:

@@ -81,6 +81,10 @@ class Route(generics.GenericAPIView):
     versioning_class = None
     schema: AutoSchema | None = AutoSchema()
 
+    def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
+        """Always answer in JSON. An unknown `?format=` would raise `Http404`, which here means a missing row."""
+        return super().perform_content_negotiation(request, force=True)
+
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, Http404 | ObjectDoesNotExist):  # The second: it was deleted after it was read.
             exc = exceptions.NotFound(words.absent(self.queryset.model, self.kwargs.get("pk", "")))

@@ -1,8 +1,12 @@
+from collections import defaultdict
+
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Permission
 
+import workflows
 from pulling.models import ProviderState, QueuedPull, ScheduledPull
+from scheduled_actions.admin.verbs import ONE_BY_ONE
 from scheduled_actions.models import ActionInstance, Execution, Job
 from scheduled_actions.testing import drain, now
 from tests.operating.pages import ADMINS, notices, url
@@ -93,7 +97,7 @@ def test_a_button_on_a_row_that_has_changed_or_gone_gets_a_notice(admin_client):
     instance.disable()
 
     for row, method in [(execution, "cancel"), (instance, "execute"), (instance, "disable")]:
-        assert "no longer applies" in notices(admin_client.post(url(row, method), ANSWERS, follow=True))[0]
+        assert "does not apply" in notices(admin_client.post(url(row, method), ANSWERS, follow=True))[0]
     assert "no longer exists" in notices(admin_client.post(url(Execution(pk=10**30), "cancel"), follow=True))[0]
     assert not LogEntry.objects.exists()
 
@@ -137,6 +141,56 @@ def test_declining_a_question_leads_back_to_where_it_was_asked(scene, admin_clie
     assert f'href="{listing}" class="closelink"' in admin_client.post(listing, selection).text
 
 
+def select_all(client, page, method):
+    return client.post(page, {"action": method, "index": 0, "select_across": 1, "_selected_action": 1})
+
+
+def agree(client, question, **answers):
+    fields = defaultdict(list)
+    for name, value in question.context["carried"]:
+        fields[name].append(value)
+    return client.post(question.wsgi_request.get_full_path(), {**fields, "sure": "yes", **answers}, follow=True)
+
+
+@pytest.mark.parametrize("count", [ONE_BY_ONE, ONE_BY_ONE + 1])
+def test_agreeing_spares_the_rows_made_since_the_question(admin_client, count):
+    for number in range(count):
+        workflows.trigger("old", key=number)
+    drain()
+    question = select_all(admin_client, url(QueuedEvent), "discard")
+    workflows.trigger("new")
+    drain()
+
+    assert notices(agree(admin_client, question)) == [f"Discarded {count} queued events."]
+    assert QueuedEvent.objects.get().type == "new"
+
+
+def test_agreeing_spares_an_older_row_that_has_come_to_match(admin_client):
+    older, named = (Recording.schedule(key, "/match", every=60) for key in "ab")
+    ScheduledPull.objects.filter(pk=named.pk).disable()
+    question = select_all(admin_client, url(ScheduledPull, state="disabled"), "cancel")
+    ScheduledPull.objects.disable()
+
+    agree(admin_client, question)
+
+    assert ScheduledPull.objects.get() == older
+
+
+def test_a_question_asked_again_is_about_the_same_rows(admin_client):
+    for number in range(ONE_BY_ONE + 1):
+        Recording.schedule(f"old:{number}", "/match", every=60)
+    question = select_all(admin_client, url(ScheduledPull), "reschedule")
+    Recording.schedule("new", "/match", every=60)
+
+    agree(admin_client, agree(admin_client, question, every="0"), every="600")
+
+    assert [row.key for row in ScheduledPull.objects.all() if row.every == 60] == ["new"]
+
+
+def test_a_question_names_no_row_to_one_who_may_not_view_it(scene, staff):
+    assert staff("cancel_queuedpull").post(url(scene.waiting, "cancel")).status_code == 403
+
+
 def test_a_bad_pace_gets_a_message_on_its_field(admin_client):
     schedule = Recording.schedule("match", "/match", every=60)
 
@@ -164,7 +218,7 @@ def test_an_event_sent_from_the_admin_wakes_its_unit(scene, admin_client):
     assert LogEntry.objects.get().object_repr == "ping (alice)"
 
 
-def test_a_malformed_selection_gets_a_notice(admin_client):
-    register()
-    selection = {"action": "disable", "index": 0, "_selected_action": "abc"}
+@pytest.mark.parametrize("field", ["_selected_action", "newest"])
+def test_a_malformed_selection_gets_a_notice(admin_client, field):
+    selection = {"action": "disable", "index": 0, "_selected_action": register().pk, field: "abc"}
     assert "not valid" in admin_client.post(url(ActionInstance), selection, follow=True).text

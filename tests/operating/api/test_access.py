@@ -62,3 +62,9 @@ def test_a_404_says_in_json_what_is_not_there(api, method, path, words):
 
     assert response.status_code == 404
     assert response.json()["detail"].startswith(f"There is no {words}")
+
+
+@pytest.mark.parametrize("path", ["schema", "scheduledActions"])
+def test_a_request_for_another_format_is_answered_in_json(admin_client, client, path):
+    assert admin_client.get(f"/api/{path}?format=xml").json() == admin_client.get(f"/api/{path}").json()
+    assert client.get(f"/api/{path}?format=xml").status_code == 403
