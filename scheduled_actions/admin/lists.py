@@ -33,8 +33,10 @@ class BoundedList(ChangeList):
         size = self.list_per_page
         first, reach = (self.page_num - 1) * size, size * PAGES_AHEAD
         ids = list(self.queryset.values_list("pk", flat=True)[first : first + reach + 1])
-        if first and not ids:
-            raise IncorrectLookupParameters
+        if first and not ids:  # As when a verb has emptied the last page. Django's redirect would drop the filters.
+            self.page_num = 1
+            self.get_results(request)
+            return
         self.result_list = listing.load(self.root_queryset, ids[:size])
         self.model_admin.prepare(self.result_list)
         self.result_count = self.full_result_count = first + len(ids[:reach])

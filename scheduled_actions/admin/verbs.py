@@ -14,7 +14,6 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html, format_html_join
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.views.decorators.http import require_POST
 
 from scheduled_actions.admin.widgets import url_of
 from scheduled_actions.operating import audit, listing, words
@@ -48,7 +47,7 @@ class VerbAdmin(admin.ModelAdmin):
         own = [
             path(
                 f"<int:pk>/{verb.method}/",
-                self.admin_site.admin_view(require_POST(self.verb_view)),
+                self.admin_site.admin_view(self.verb_view),
                 {"verb": verb},
                 name=f"{prefix}_{verb.method}",
             )
@@ -78,6 +77,8 @@ class VerbAdmin(admin.ModelAdmin):
     def verb_view(self, request: HttpRequest, pk: int, verb: Verb) -> HttpResponse:
         if not (self.has_view_permission(request) and verb in self.verbs_for(request)):
             raise PermissionDenied
+        if request.method != "POST":  # Where signing in leads, if the session had ended when the button was pressed.
+            return HttpResponseRedirect(str(url_of(self.admin_site, self.model, pk)))
         if page := self.perform(request, self.get_queryset(request).filter(pk=pk), verb):
             return page
         back = self._origin(request)
@@ -96,7 +97,8 @@ class VerbAdmin(admin.ModelAdmin):
         """Apply a verb and say what came of it, or return the page that asks about it first."""
         some = listing.first(rows, ONE_BY_ONE + 1)
         if not some:
-            self.message_user(request, f"That {self.opts.verbose_name} no longer exists.", messages.WARNING)
+            gone = f"That {self.opts.verbose_name} no longer exists, or no longer matches the filter."
+            self.message_user(request, gone, messages.WARNING)
             return None
         asks = verb.warning or verb.method in self.verb_forms
         form = self.verb_forms.get(verb.method, forms.Form)(request.POST if "sure" in request.POST else None)

@@ -85,7 +85,7 @@ def test_a_viewer_is_offered_no_button_and_cannot_add_edit_delete_or_send(scene,
 def test_a_verb_takes_only_a_post_with_its_csrf_token(staff):
     instance, client = register(), staff("view", "toggle_actioninstance", enforce_csrf_checks=True)
 
-    assert client.get(url(instance, "disable")).status_code == 405
+    assert client.get(url(instance, "disable")).url == url(instance)
     assert client.post(url(instance, "disable")).status_code == 403
     assert ActionInstance.objects.get().enabled
 
@@ -185,6 +185,23 @@ def test_a_question_asked_again_is_about_the_same_rows(admin_client):
     agree(admin_client, agree(admin_client, question, every="0"), every="600")
 
     assert [row.key for row in ScheduledPull.objects.all() if row.every == 60] == ["new"]
+
+
+def test_a_row_that_has_left_the_filter_since_the_question_is_not_said_to_be_deleted(scene, admin_client):
+    question = select_all(admin_client, url(type(scene.failed), status="failed"), "cancel")
+    scene.failed.retry()
+
+    assert "no longer matches" in notices(agree(admin_client, question))[0]
+
+
+def test_emptying_the_last_page_leads_to_the_first_with_the_same_filter(admin_client):
+    Recording.pull_many([f"/{number}" for number in range(51)])
+    Recording.pull("/later", delay=60)
+    last = {"back": url(QueuedPull, state="ready", p=2), "sure": "yes"}
+
+    shown = admin_client.post(url(QueuedPull.objects.earliest("pk"), "cancel"), last, follow=True).context["cl"]
+
+    assert (shown.page_num, shown.total) == (1, "50 queued pulls")
 
 
 def test_a_question_names_no_row_to_one_who_may_not_view_it(scene, staff):
