@@ -20,7 +20,8 @@ from scheduled_actions.engine.cluster.worker_shift import WorkerShift
 BEAT = 0.02  # The longest that a small batch waits to grow, since a large one costs the database little more.
 LOOK_AROUND = 0.1
 ASK_AT_LEAST_EVERY = 0.5  # Someone may end a pause, or enable a provider.
-ASK_AT_ONCE = 32  # Providers in one claim. The last one's first slot must still be open when its turn comes.
+ASK_AT_ONCE = 32  # Providers in one claim.
+LIMITED_AT_ONCE = 4  # Those among them with a rate. The last one's first slot must be open when its turn comes.
 WIND_DOWN = 0.3
 ASK_FOR_A_SUSPECT_EVERY = 10.0  # Asking makes every other provider wait.
 
@@ -102,7 +103,7 @@ class Traffic:
                 break
             else:
                 asks[port] = ask
-                if len(asks) == ASK_AT_ONCE:
+                if len(asks) == ASK_AT_ONCE or sum(each.gate.limiter.limited for each in asks) == LIMITED_AT_ONCE:
                     break
         if asks:
             self._claim(asks)

@@ -53,6 +53,11 @@ class Backlog:
         with self._lock:
             return bool(self.queued or self._started)
 
+    @property
+    def waiting(self) -> int:
+        """How many hops are connected, and wait for a slot."""
+        return len(self._waiters)
+
     def add(self, fetches: list[Fetch]) -> None:
         gate = self._wait_for_slot if self._limited else self._pass
         hops = [Hop(fetch, gate) for fetch in fetches]

@@ -45,8 +45,10 @@ class Crew(Runner):
             self._nudged = False
             self._dispatch()
             # Read before the tick and the flush, so that whatever a worker does after them is seen next time.
-            busy = bool(self._running and self.backlog.queued)
+            working = len(self._running) if self.backlog.queued else 0
             again, ask = self.backlog.tick()
+            # Only a tick ends a wait for a slot. Were it watched, many waiting lines would make each other miss theirs.
+            busy = working > self.backlog.waiting
             self._flush()
             if ask:
                 self._call(self._wake)

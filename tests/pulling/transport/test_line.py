@@ -1,6 +1,7 @@
 import socket
 import threading
 import time
+from queue import SimpleQueue
 
 import pytest
 
@@ -48,6 +49,26 @@ def test_the_slot_of_a_request_that_could_not_connect_goes_to_the_next(serve, dr
         unused.bind(("127.0.0.1", 0))
         driver.error(f"http://127.0.0.1:{unused.getsockname()[1]}/")
     assert driver.response(server.url()).text == "ok"
+
+
+def test_a_line_that_only_waits_for_slots_sleeps_until_it_is_given_some(drive):
+    sleeps = []
+
+    class WritesTwice(Instant):
+        def send(self, hop):
+            hop.ready()
+            return super().send(hop)
+
+    class Nudges(SimpleQueue):
+        def get(self, timeout):
+            sleeps.append(timeout)
+            return super().get(timeout=timeout)
+
+    driver = drive(WritesTwice, limited=True, keep_alive=600)
+    driver.line._runner._nudges = Nudges()
+    driver.line.submit([Fetch("GET", URL), Fetch("GET", URL)])
+    driver.grant_now()
+    wait_until(lambda: driver.line.slots_wanted == 2 and sleeps and sleeps[-1] == 600)
 
 
 def test_withdrawing_returns_the_unwritten_in_order_and_drops_the_slots(drive):
