@@ -19,3 +19,13 @@ def test_successes_are_pruned_after_a_day_and_failures_after_thirty_and_statisti
     advance(timedelta(days=30))
     assert (statuses(), Tally.objects.count()) == ([], 1)
     assert (TenPerSecond.statistics().succeeded, TenPerSecond.statistics().failed) == (2, 1)
+
+
+def test_how_long_successes_are_kept_is_a_setting(settings):
+    settings.PACELINE = {"PULL_HISTORY": 60}
+    TenPerSecond.pull_many(["/a", "/c"])
+    with respond(ANY | {"/c": 404}):
+        advance(30)
+    assert statuses() == ["succeeded", "failed"]
+    advance(60)
+    assert statuses() == ["failed"]
