@@ -85,7 +85,7 @@ class PullingMonitor(Monitor):
 
     def _feed(self, feed: FeedReport, error: str) -> Problem:
         good, bad = feed.statistics.last_success_at, feed.statistics.last_failure_at
-        last = f"its last good response was {words.relative(good)}" if good else "it has had no good response"
+        last = f"its last good response was {words.since(good)} ago" if good else "it has had no good response"
         title, kind = f"{words.short(feed.path)} is {feed.state}: {last}", f"{feed.state}_feed"
         usage = self.usages.get(feed.queue or "")
         if usage and (usage.closure() or usage.spent_quota()):

@@ -50,6 +50,10 @@ class ExecutionAdmin(OperatorAdmin):
         for row in rows:
             row.owner = instances.get(row.instance_id)  # A deleted instance's history outlives it a little.
 
+    def identify(self, row: Any) -> str:
+        self.prepare([row])
+        return f"{row} of {row.owner or row.action}"
+
     @admin.display(description="Execution")
     def number(self, row: Execution) -> str:
         return f"#{row.pk}"

@@ -153,9 +153,13 @@ class VerbAdmin(admin.ModelAdmin):
             form,
             carried=[*_posted(request, "action", "back"), *self._selection(request, rows)],
             warning=verb.warning,
-            rows=rows[:NAMED],
+            rows=[self.identify(row) for row in rows[:NAMED]],
             others="all the others that match" if every else unnamed and f"{unnamed} more",
         )
+
+    def identify(self, row: Any) -> str:
+        """Name a row so that an operator can tell whether it is the one that they meant."""
+        return str(row)
 
     def _selection(self, request: HttpRequest, rows: list[Any]) -> list[tuple[str, str]]:
         """Return the fields that keep an answer to the rows asked about, while others go on arriving."""

@@ -28,7 +28,9 @@ def json_text(text: str) -> Any:
 
 
 def row_id(text: str) -> int:
-    return int(text.strip().removeprefix("#"))
+    if not (digits := text.strip().removeprefix("#")).isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a number")
+    return int(digits)
 
 
 def filled(text: str) -> str:

@@ -54,6 +54,9 @@ class WorkUnitAdmin(OperatorAdmin):
     def title(self, row: WorkUnit) -> str:
         return widgets.noted(row, row.key or "")
 
+    def identify(self, row: WorkUnit) -> str:
+        return str(row) if row.key is None else f"{row} ({row.key})"
+
     @admin.display(description="Status")
     def standing(self, row: WorkUnit) -> str:
         lacking = row.missing_code()

@@ -12,7 +12,7 @@ from scheduled_actions.testing import drain, now
 from tests.operating.pages import ADMINS, notices, url
 from tests.operating.scene import register
 from tests.site.feeds import Recording
-from tests.site.workflows import notes
+from tests.site.workflows import Listener, notes
 from workflows.models import QueuedEvent
 
 # Each verb's row in the scene, and what is true of that row afterwards.
@@ -131,6 +131,14 @@ def test_a_verb_that_reruns_or_destroys_work_asks_first(scene, admin_client, in_
         else:
             assert not verb_of(row, method).warning, (name, method)
     assert not LogEntry.objects.exists()
+
+
+def test_a_question_names_an_executions_instance_and_a_units_key(admin_client):
+    execution = register("nightly").execute()
+    unit = workflows.start(Listener(), id="order-7")
+
+    assert f"<li>{execution} of nightly</li>" in admin_client.post(url(execution, "cancel")).text
+    assert f"<li>{unit} (order-7)</li>" in admin_client.post(url(unit, "cancel")).text
 
 
 def test_declining_a_question_leads_back_to_where_it_was_asked(scene, admin_client):

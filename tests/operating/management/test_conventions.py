@@ -36,6 +36,7 @@ def test_a_mistake_exits_non_zero_and_names_its_cause(scene):
         "actions run prices/sync --delay soon": "delay",
         f"actions cancel --execution {scene.completed.pk}": "does not apply",
         f"actions execution {10**30}": "There is no execution",
+        "actions execution abc": "'abc' is not a number",
         "actions list --limit 0": "--limit",
         "pulls cancel": "Say which",
         "pulls cancel --queued": "--queued takes",
