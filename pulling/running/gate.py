@@ -162,6 +162,6 @@ def _claim(who: Claimant, wanted: dict[str, int], *, cleared: bool) -> dict[str,
     text, found = bulk.dumps(wanted), defaultdict(list)
     take = sql.claim.given(wanted=text, cleared=cleared, now=clock.time(), **who._asdict())
     jobs = map(Claimed._make, statements.run(sql.lock_queues.given(wanted=text), take))
-    for job in sorted(jobs, key=lambda job: (job.priority, job.id)):
+    for job in claiming.in_order(jobs):
         found[job.queue].append(job)
     return found

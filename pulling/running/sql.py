@@ -1,6 +1,6 @@
 """The pull lane's hand-written SQL, for PostgreSQL."""
 
-from scheduled_actions.engine.sql import CLAIMED_COLUMNS, JOB, MOST_TWINS, READY, RUNNING
+from scheduled_actions.engine.sql import CLAIMED_COLUMNS, JOB, MOST_TWINS, READY, READY_HERE, RUNNING, TAKE
 from scheduled_actions.engine.statements import Statement
 
 # Two claims of one queue must not overlap, or each could take a twin that the other does not see.
@@ -23,10 +23,7 @@ claim = Statement(
     WITH best AS MATERIALIZED (
         SELECT head.* FROM json_each_text(%(wanted)s::json) wanted(name, most), LATERAL (
             SELECT id, key, queue, priority FROM {JOB} job
-            WHERE state = {READY} AND lane = %(lane)s::text AND queue = wanted.name AND {_UNEXPIRED}
-                AND NOT code = ANY(ARRAY(
-                    SELECT code FROM scheduled_actions_missingcode WHERE cluster = %(cluster)s::bigint
-                ))
+            WHERE {READY_HERE} AND queue = wanted.name AND {_UNEXPIRED}
                 AND NOT EXISTS (SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0)
             ORDER BY priority, id LIMIT most::int FOR UPDATE SKIP LOCKED
         ) head
@@ -38,9 +35,7 @@ claim = Statement(
     eldest AS MATERIALIZED (
         SELECT DISTINCT ON (key) id, key, queue FROM best WHERE key IS NOT NULL ORDER BY key, priority, id
     )
-    UPDATE {JOB} job
-    SET state = {RUNNING}, cluster = %(cluster)s::bigint, shift = %(shift)s::bigint, claim = %(claim)s::bigint
-    WHERE id = ANY(
+    {TAKE} WHERE id = ANY(
         ARRAY(SELECT id FROM best WHERE key IS NULL) || ARRAY(SELECT id FROM eldest) || ARRAY(
             SELECT twin.id FROM eldest, LATERAL (
                 SELECT id FROM {JOB}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 
-from scheduled_actions.engine import clock, sql, statements
+from scheduled_actions.engine import clock, sql
 from scheduled_actions.engine.db import transaction
 from scheduled_actions.engine.models import Job
 from scheduled_actions.engine.queue import Claimed
@@ -38,29 +38,25 @@ def queues_with_work(lane: str) -> list[str]:
 def claim(who: Claimant, limit: int, queues: Sequence[str] | None = None) -> list[Claimed]:
     """Claim the best jobs over the lane's queues, or over those named."""
     if on_postgresql():
-        return _in_order(map(Claimed._make, sql.claim(limit=limit, queues=queues, **who._asdict())))
+        return in_order(map(Claimed._make, sql.claim(limit=limit, queues=queues, **who._asdict())))
     names = [name for name in queues_with_work(who.lane) if queues is None or name in queues]
     if not names:
         return []
     with transaction():
         found = [job for name in names for job in _read(_ready(who.lane, who.cluster, name), who, limit)]
-        return _take(_in_order(found)[:limit], who)
+        return _take(in_order(found)[:limit], who)
 
 
-def claim_with_twins(who: Claimant, queue: str, limit: int, *, condition: str = "true") -> list[Claimed]:
+def claim_with_twins(who: Claimant, queue: str, limit: int) -> list[Claimed]:
     """Claim the best jobs whose key is not running, and every ready job that shares a key with one of them.
 
-    On PostgreSQL it stands alone, and claims nothing unless the SQL `condition` holds. Elsewhere, the caller's
-    transaction must hold a lock that keeps other claims off this queue.
+    The caller's transaction must hold a lock that keeps other claims off this queue.
     """
-    if on_postgresql():
-        take = sql.claim_with_twins(condition).given(queue=queue, limit=limit, now=clock.time(), **who._asdict())
-        return _in_order(map(Claimed._make, statements.run(sql.lock_queue.given(queue=queue), take)))
     twins = Job.objects.by_key().filter(key=OuterRef("key"), plain_state=Job.State.RUNNING)
     wanted = Q(queue=queue) & ~Q(expires_at__lte=clock.now())
     best = _read(_ready(who.lane, who.cluster, queue).filter(wanted, ~Exists(twins)), who, limit)
     waiting = Job.objects.by_key().filter(wanted, key__in={job.key for job in best}, plain_state=Job.State.READY)
-    return _take(_in_order({*best, *_read(waiting, who, sql.MOST_TWINS)}), who)
+    return _take(in_order({*best, *_read(waiting, who, sql.MOST_TWINS)}), who)
 
 
 def _ready(lane: str, cluster: int, queue: str) -> Any:
@@ -78,5 +74,5 @@ def _take(jobs: list[Claimed], who: Claimant) -> list[Claimed]:
     return jobs
 
 
-def _in_order(jobs: Iterable[Claimed]) -> list[Claimed]:
+def in_order(jobs: Iterable[Claimed]) -> list[Claimed]:
     return sorted(jobs, key=lambda job: (job.priority, job.id))

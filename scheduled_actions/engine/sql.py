@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
 from typing import Any
 
 from django.db import OperationalError, connection
@@ -22,7 +21,7 @@ CLAIMED_COLUMNS = """
     job.snoozes, job.crashes, job.verdict, date_part('epoch', job.due_at)
 """
 
-_READY_HERE = f"""
+READY_HERE = f"""
     state = {READY} AND lane = %(lane)s::text
     AND NOT code = ANY(ARRAY(SELECT code FROM scheduled_actions_missingcode WHERE cluster = %(cluster)s::bigint))
 """
@@ -39,7 +38,7 @@ QUEUES = f"""
     )
 """
 
-_TAKE = f"""
+TAKE = f"""
     UPDATE {JOB} job
     SET state = {RUNNING}, cluster = %(cluster)s::bigint, shift = %(shift)s::bigint, claim = %(claim)s::bigint
 """
@@ -48,9 +47,9 @@ _TAKE = f"""
 CLAIMED = f"""
     {QUEUES},
     claimed AS (
-        {_TAKE} WHERE id = ANY(ARRAY(
+        {TAKE} WHERE id = ANY(ARRAY(
             SELECT id FROM queues, LATERAL (
-                SELECT id, priority FROM {JOB} WHERE {_READY_HERE} AND queue = name
+                SELECT id, priority FROM {JOB} WHERE {READY_HERE} AND queue = name
                 ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
             ) head
             WHERE name IS NOT NULL AND (%(queues)s::text[] IS NULL OR name = ANY(%(queues)s::text[]))
@@ -63,9 +62,9 @@ CLAIMED = f"""
 # until the next vacuum would cost a claim more than all the rest.
 CLAIMED_NEXT = f"""
     claimed AS (
-        {_TAKE} WHERE id = (
+        {TAKE} WHERE id = (
             SELECT id FROM {JOB}
-            WHERE {_READY_HERE} AND queue = %(queue)s::text AND priority = %(priority)s::bigint
+            WHERE {READY_HERE} AND queue = %(queue)s::text AND priority = %(priority)s::bigint
                 AND id > %(after)s::bigint
             ORDER BY state, lane, queue, priority, id LIMIT 1 FOR UPDATE SKIP LOCKED
         ) RETURNING job.*
@@ -76,35 +75,6 @@ claim = Statement("claim", f"WITH RECURSIVE {CLAIMED} SELECT {CLAIMED_COLUMNS} F
 
 _QUEUE_NAMES = f"WITH RECURSIVE {QUEUES} SELECT name FROM queues WHERE name IS NOT NULL"
 queues = Statement("queues", _QUEUE_NAMES, by_index=True)
-
-# Two claims of one queue must not overlap, or each could take a twin that the other does not see.
-lock_queue = Statement("lock_queue", "SELECT pg_advisory_xact_lock(hashtextextended(%(queue)s::text, 0))")
-
-
-@cache
-def claim_with_twins(condition: str) -> Statement:
-    # `state + 0` keeps the planner on the key's index, and `OFFSET 0` keeps the probe from becoming a join.
-    wanted = "queue = %(queue)s::text AND (expires_at IS NULL OR expires_at > to_timestamp(%(now)s::float8))"
-    return Statement(
-        "claim_with_twins",
-        f"""
-        WITH best AS MATERIALIZED (
-            SELECT id, key FROM {JOB} job
-            WHERE {_READY_HERE} AND {wanted} AND {condition} AND NOT EXISTS (
-                SELECT FROM {JOB} twin WHERE twin.key = job.key AND twin.state + 0 = {RUNNING} OFFSET 0
-            )
-            ORDER BY priority, id LIMIT %(limit)s::int FOR UPDATE SKIP LOCKED
-        )
-        {_TAKE} WHERE id = ANY(
-            ARRAY(SELECT id FROM best) || ARRAY(
-                SELECT id FROM {JOB} WHERE key = ANY(ARRAY(SELECT key FROM best)) AND state + 0 = {READY} AND {wanted}
-                LIMIT {MOST_TWINS} FOR UPDATE SKIP LOCKED
-            )
-        ) RETURNING {CLAIMED_COLUMNS}
-        """,
-        by_index=True,
-    )
-
 
 # The common table expression that deletes the jobs whose claims hold. `claims` maps each id to its claim.
 FINISHED = f"""
