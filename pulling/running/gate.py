@@ -55,6 +55,7 @@ class Ask(NamedTuple):
     most: int  # Requests to claim.
     extra_slots: int = 0  # For requests claimed before. They are booked first.
     lookahead: float = 0
+    handover: float = 0  # The seconds that slots take from being booked to reaching the line.
 
 
 class Grant(NamedTuple):
@@ -62,6 +63,7 @@ class Grant(NamedTuple):
     slots: list[Slot]
     again_at: float | None = None  # When to ask again, if the provider's limits cut this claim short.
     closed: bool = False  # Paused or disabled.
+    booked_at: float = 0
 
 
 def admit(asks: Sequence[Ask], who: Claimant) -> list[Grant]:
@@ -127,11 +129,19 @@ class Booking:
         requests = len(set(map(twinship, jobs)))
         if requests > 1 and has_suspect(jobs):
             return Grant(jobs, [])  # They are handed back, to be claimed one by one.
-        slots = self._limiter.book(self._ledger, clock.time(), self._extra + requests)
+        now, count = clock.time(), self._extra + requests
+        if count:
+            # A slot that is over by the time the line has it would be booked again and again, and nothing sent.
+            earliest = now + self._ask.handover - self._limiter.width / 4
+            self._ledger.next_slot = max(self._ledger.next_slot, earliest)
+        slots = self._limiter.book(self._ledger, now, count)
         self.changed |= bool(slots)
+        return Grant(jobs, slots, self._again_at(requests), booked_at=now)
+
+    def _again_at(self, requests: int) -> float | None:
         if self._extra + requests >= self._room:
-            return Grant(jobs, slots, self._limiter.next_room(self._ledger, self._now, self._ask.lookahead))
-        return Grant(jobs, slots, self._now + FULL if requests >= self._seats else None)
+            return self._limiter.next_room(self._ledger, self._now, self._ask.lookahead)
+        return self._now + FULL if requests >= self._seats else None
 
     def row(self) -> bulk.Values:
         return {"id": self._id, "next_slot": self._ledger.next_slot, "buckets": self._ledger.buckets}

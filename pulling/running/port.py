@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pulling.errors import Unsendable
 from pulling.provider import Provider
 from pulling.running.flight import Flight
-from pulling.running.gate import Gate
+from pulling.running.gate import Gate, Grant
 from pulling.running.keyring import Keyring
 from pulling.transport import Fetch, Line
 from scheduled_actions.engine import clock
@@ -14,6 +14,7 @@ from scheduled_actions.engine.lanes import LOOKAHEAD
 
 NARROWEST, FIRST, UNPROVEN, WIDEST = 4, 8, 64, 1024
 BODY_BYTES = 40_000_000  # What the responses in hand may add up to, going by their recent sizes.
+LONGEST_HANDOVER = 0.5
 
 
 class Port:
@@ -33,6 +34,7 @@ class Port:
         self.ask_at = 0.0  # On the monotonic clock, as are the next two.
         self.asked_at = self.widened_at = 0.0
         self.saturated = False
+        self.handover = 0.0
         self.line: Line | None = None
         self.broken: Unsendable | None = None
         self._widest = 0
@@ -53,13 +55,19 @@ class Port:
 
     @property
     def lookahead(self) -> float:
-        return max(LOOKAHEAD, self.line.notice if self.line and self.gate.limiter.limited else 0)
+        return max(LOOKAHEAD, self.line.notice if self.line and self.gate.limiter.limited else 0) + 2 * self.handover
 
     @property
     def forgettable(self) -> bool:
         """Say whether this is an origin's port, with no credentials to keep, whose connections have closed."""
         provider = self.gate.provider
         return provider is Provider and time.monotonic() - self.asked_at > 2 * provider.connection_options().keep_alive
+
+    def hand_over(self, grant: Grant) -> None:
+        """Give the line its slots, and learn how long they took to come: the database may be far, or the worker busy."""
+        if grant.slots and self.line:
+            self.line.grant([(clock.to_monotonic(start), clock.to_monotonic(end)) for start, end in grant.slots])
+            self.handover = min(time.monotonic() - clock.to_monotonic(grant.booked_at), LONGEST_HANDOVER)
 
     def collect_missed(self) -> None:
         """Have the next claim take the slots in which nothing was sent off the quotas."""

@@ -121,7 +121,7 @@ class Traffic:
             return None, port.ask_at if port in self._cautious and port.ask_at > now else now + 1
         worth_a_claim = extra or 2 * most >= port.window or self._cautious
         due_at = port.ask_at if worth_a_claim else max(port.ask_at, port.asked_at + BEAT)
-        return Ask(port.gate, most, extra, port.lookahead), due_at
+        return Ask(port.gate, most, extra, port.lookahead, port.handover), due_at
 
     def _room(self, port: Port, now: float) -> int:
         """When a suspect's turn has come, nothing is claimed until the worker's hands are empty, and then only it."""
@@ -195,8 +195,7 @@ class Traffic:
             self.shift.worked()
             self._count(port, len(flights))
             self._send(port, flights)
-        if grant.slots and port.line:
-            port.line.grant([(clock.to_monotonic(start), clock.to_monotonic(end)) for start, end in grant.slots])
+        port.hand_over(grant)
 
     def _send(self, port: Port, flights: list[Flight]) -> None:
         fetches: list[Fetch] = []

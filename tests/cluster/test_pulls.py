@@ -319,3 +319,24 @@ def test_slots_that_a_slow_handshake_misses_do_not_use_up_a_quota(start_cluster)
         feeds.Metered.pull_many(["/a?1", "/a?2", "/a?3"])
         start_cluster(env={"TEST_PROVIDER_URL": server.origin, "TEST_CA_FILE": certificates().ca_file})
         wait_for(lambda: Pull.objects.count() == 3, timeout=50)  # The quota itself renews after 60 s.
+
+
+@pytest.fixture
+def slow_bookings(transactional_db):
+    """Make a booking take as long to write as it would on a distant database."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.15); RETURN NEW; END';"
+            "CREATE TRIGGER dawdle BEFORE UPDATE ON pulling_providerstate FOR EACH ROW EXECUTE FUNCTION dawdle()"
+        )
+        yield
+        cursor.execute("DROP FUNCTION dawdle CASCADE")
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="The delay is a PostgreSQL trigger.")
+def test_a_claim_that_takes_longer_than_a_slot_lasts_books_further_ahead(slow_bookings, start_cluster, server):
+    server.answers["/ok"] = "ok"
+    feeds.TenPerSecond.pull("/ok")
+    start_cluster()
+    until_the_queue_is_empty()
+    assert paths(server) == ["/ok"]
