@@ -64,7 +64,7 @@ class Port:
         return provider is Provider and time.monotonic() - self.asked_at > 2 * provider.connection_options().keep_alive
 
     def hand_over(self, grant: Grant) -> None:
-        """Give the line its slots, and learn how long they took to come: the database may be far, or the worker busy."""
+        """Give the line its slots, and learn how long they took to come from a far database or a busy worker."""
         if grant.slots and self.line:
             self.line.grant([(clock.to_monotonic(start), clock.to_monotonic(end)) for start, end in grant.slots])
             self.handover = min(time.monotonic() - clock.to_monotonic(grant.booked_at), LONGEST_HANDOVER)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict, deque
 from functools import partial
+from operator import attrgetter
 
 from pulling.queueing import LANE
 from pulling.running.boarding import Boarding
@@ -46,7 +47,7 @@ class Traffic:
         self.handlers = Handlers(shift, self._handled)
         self.in_hand = 0
         self._busy: set[Port] = set()  # Those with pulls in hand.
-        self._wanting: dict[Port, None] = {}  # Those with pulls in the queue, in turn.
+        self._wanting: set[Port] = set()  # Those with pulls in the queue.
         self._done: deque[Flight] = deque()
         self._urgent = False
         self._cautious: set[Port] = set()  # Those with suspects at the head of their queue.
@@ -86,7 +87,7 @@ class Traffic:
         for name in self.shift.persist(partial(claiming.queues_with_work, LANE)):
             if name not in _ports:
                 _ports[name] = Port(name, _arrived, _wake)
-            self._wanting.setdefault(_ports[name])
+            self._wanting.add(_ports[name])
         self._look_at = time.monotonic() + max(LOOK_AROUND, 10 * (time.monotonic() - began))
 
     def _attend_all(self) -> float:
@@ -94,7 +95,7 @@ class Traffic:
         now = time.monotonic()
         wake_at = now + (0.004 if self.handlers.backlog else BEAT if self.in_hand else 1)
         asks: dict[Port, Ask] = {}
-        for port in [*self._busy.difference(self._wanting), *self._wanting]:
+        for port in sorted(self._busy | self._wanting, key=attrgetter("asked_at")):
             ask, due_at = self._attend(port, now)
             if not ask or due_at > now:
                 wake_at = min(wake_at, due_at)
@@ -169,10 +170,8 @@ class Traffic:
         longest = ASK_FOR_A_SUSPECT_EVERY if port in self._cautious else ASK_AT_LEAST_EVERY
         port.ask_at = 0 if grant.again_at is None else min(clock.to_monotonic(grant.again_at), now + longest)
         port.saturated = grant.again_at is None and len(grant.jobs) >= ask.most > 0
-        if ask.most and port in self._wanting:
-            del self._wanting[port]
-            if port.saturated or grant.again_at is not None:
-                self._wanting[port] = None
+        if ask.most and not port.saturated and grant.again_at is None:
+            self._wanting.discard(port)
         if grant.closed:
             self._release(port, port.withdraw())
 
@@ -184,7 +183,7 @@ class Traffic:
                 self._cautious.discard(port)
             return True
         self._cautious.add(port)
-        self._wanting.setdefault(port)
+        self._wanting.add(port)
         self._alone = solo and len(flights) == 1 and not self.in_hand
         if not self._alone:
             self.shift.release(jobs)
@@ -245,7 +244,7 @@ class Traffic:
             self._count(port, -len(flights))
             if port.gate.provider.max_in_flight:
                 port.ask_at = 0
-            self._wanting.setdefault(port)  # Twins may have been waiting for these.
+            self._wanting.add(port)  # Twins may have been waiting for these.
         self.shift.worked()
 
     def _wind_down(self, now: float) -> None:

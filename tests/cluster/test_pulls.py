@@ -326,7 +326,8 @@ def slow_bookings(transactional_db):
     """Make a booking take as long to write as it would on a distant database."""
     with connection.cursor() as cursor:
         cursor.execute(
-            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.15); RETURN NEW; END';"
+            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
+            " AS 'BEGIN PERFORM pg_sleep(0.15); RETURN NEW; END';"
             "CREATE TRIGGER dawdle BEFORE UPDATE ON pulling_providerstate FOR EACH ROW EXECUTE FUNCTION dawdle()"
         )
         yield
