@@ -115,8 +115,7 @@ def _inserting(model: type[Model], varying: tuple[str, ...], shared: tuple[str, 
 @cache
 def _inserting_one(model: type[Model], given: tuple[str, ...], notifies: bool) -> tuple[Statement, Values]:
     defaults = _defaults(model, given)
-    types = column_types(model, (*given, *defaults))
-    return sql.insert_one_statement(model._meta.db_table, types, notifies), defaults
+    return sql.insert_one_statement(model._meta.db_table, (*given, *defaults), notifies), defaults
 
 
 def _defaults(model: type[Model], given: tuple[str, ...]) -> Values:

@@ -1,6 +1,6 @@
 """The engine's hand-written SQL. The statements are PostgreSQL's; `queue` uses the ORM on other databases."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
@@ -106,10 +106,10 @@ def insert_statement(table: str, varying: Columns, shared: Columns) -> Statement
     return Statement("insert", f"INSERT INTO {table} ({columns}) SELECT * FROM {source} RETURNING id")
 
 
-def insert_one_statement(table: str, columns: Columns, notifies: bool) -> Statement:
+def insert_one_statement(table: str, columns: Sequence[str], notifies: bool) -> Statement:
     names = ", ".join(f'"{name}"' for name in columns)
-    values = ", ".join(f"%({name})s::{kind}" for name, kind in columns.items())
-    returning = f"id, pg_notify('{CHANNEL}', %(woken)s::text)" if notifies else "id"
+    values = ", ".join(f"%({name})s" for name in columns)
+    returning = f"id, pg_notify('{CHANNEL}', %(woken)s)" if notifies else "id"
     return Statement("insert_one", f"INSERT INTO {table} ({names}) VALUES ({values}) RETURNING {returning}")
 
 

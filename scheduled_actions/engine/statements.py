@@ -93,9 +93,11 @@ def run(*calls: Call, ending: Ending | None = None) -> list[tuple[Any, ...]]:
 
 def _prepared_for(calls: Iterable[Call], connection: Any) -> Session | None:
     """Return the connection's session with these statements prepared in it, or None if they cannot be."""
+    if not getattr(connection, "paceline_session", None):
+        return None
     connection.close_if_health_check_failed()
-    connection.ensure_connection()
-    ours: Session | None = getattr(connection, "paceline_session", None)
+    connection.ensure_connection()  # A new connection has a new session.
+    ours: Session | None = connection.paceline_session
     # When psycopg prepares statements of its own, it deallocates ours with them at every rollback.
     if ours is None or getattr(connection.connection, "prepare_threshold", None) is not None:
         return None
