@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import logging
 import os
+import signal
 import tempfile
 
 import django
@@ -30,6 +31,7 @@ def site(usage):
     parser.add_argument("database", choices=[*SERVERS, "sqlite"])
     parser.add_argument("rows", type=int, nargs="?", default=1_000_000)
     given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped too.
     with contextlib.ExitStack() as stack:
         os.environ.pop("DATABASE_URL", None)
         if server := SERVERS.get(given.database):
@@ -48,6 +50,7 @@ def multiply(row, numbers, **changed):
     columns = [field.column for field in row._meta.concrete_fields if field.column in changed or not field.primary_key]
     values = ", ".join(changed.get(column, quote(column)) for column in columns)
     source = NUMBERS[connection.vendor].format(first=numbers[0], last=numbers[-1])
+    connection.close()  # PostgreSQL would check foreign keys by the plan that it made for a small table.
     with connection.cursor() as cursor:
         cursor.execute(
             f"INSERT INTO {table} ({', '.join(map(quote, columns))}) "
