@@ -4,12 +4,11 @@ import functools
 from datetime import UTC, datetime, timedelta
 
 from django.core.management import call_command
-from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.dispatch import receiver
 
 import logging_json
-from benchmarks.common import SCRATCH, SETTINGS, configure_django, sql
+from benchmarks.common import SCRATCH, SETTINGS, configure_django
 
 configure_django(
     *("logging_json", "scheduled_actions", "pulling", "workflows", "django_q", "django_structlog"),
@@ -28,10 +27,11 @@ configure_django(
 
 from benchmarks.site.actions import Noop
 from benchmarks.site.feeds import FEEDS, Matches
+from benchmarks.throwaway import multiply
 from pulling import Priority, Request
 from pulling.models import Pull, QueuedPull
 from scheduled_actions import Concurrency, IntervalTrigger
-from scheduled_actions.models import ActionInstance, Execution, Trigger
+from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.signals import cluster_started
 
 PATH = SETTINGS.get("path", "/matches/")
@@ -84,17 +84,9 @@ def store_idle_schedules(n):
     """Register one, and let the database copy it: registering each would take minutes."""
     schedule([0], datetime.now(UTC) + timedelta(days=1))
     first = ActionInstance.objects.get()
-    copy_row(ActionInstance, n - 1, id=f"{first.pk} + copy", name="copy::text")
-    copy_row(Trigger, n - 1, id=f"{first.trigger.pk} + copy", instance_id=f"{first.pk} + copy")
-    for statement in connection.ops.sequence_reset_sql(no_style(), [ActionInstance, Trigger]):
-        sql(statement)
-
-
-def copy_row(model, copies, where="true", **changed):
-    table = model._meta.db_table
-    values = {f'"{field.column}"': changed.get(field.column, f'"{field.column}"') for field in model._meta.fields}
-    source = f"SELECT {', '.join(values.values())} FROM {table}, generate_series(1, {copies}) AS copy WHERE {where}"
-    sql(f"INSERT INTO {table} ({', '.join(values)}) {source}")
+    copies = range(first.pk + 1, first.pk + n)
+    multiply(first, copies, id="n", name="n")
+    multiply(first.trigger, copies, instance_id="n")
 
 
 def queued():

@@ -3,10 +3,11 @@
 from django.db import transaction
 
 from benchmarks.adapters.paceline import *  # noqa: F403
-from benchmarks.adapters.paceline import PATH, copy_row, instance
+from benchmarks.adapters.paceline import PATH, instance
 from benchmarks.common import SCRATCH
 from benchmarks.site.actions import Noop
 from benchmarks.site.feeds import Matches
+from benchmarks.throwaway import multiply
 from pulling.models import Pull
 from scheduled_actions import IntervalTrigger
 from scheduled_actions.models import ActionInstance, Execution, Job
@@ -43,13 +44,9 @@ def fill(history, tomorrow):
     """Keep one ended pull, one ended execution and one pull due tomorrow, and let the database copy them."""
     for model in (Pull, Execution):
         model.objects.exclude(pk=model.objects.latest().pk).delete()
-        copy_row(model, history // 2, id=next_id(model))
+        multiply(model.objects.get(), range(history // 2))
     Matches.pull(f"{PATH}0", delay=86_400)
-    copy_row(Job, tomorrow - 1, id=next_id(Job), key="key + copy", wake_at="wake_at + copy * interval '1 ms'")
-
-
-def next_id(model):
-    return f"nextval('{model._meta.db_table}_id_seq')"
+    multiply(Job.objects.get(), range(1, tomorrow), key="key + n", wake_at="wake_at + n * interval '1 ms'")
 
 
 def all_executions_ended():

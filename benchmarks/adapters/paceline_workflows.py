@@ -2,12 +2,13 @@
 
 from django.db import transaction
 
-from benchmarks.adapters.paceline import copy_row, setup, work  # Sets Django up, so it comes first.
+from benchmarks.adapters.paceline import setup, work  # Sets Django up, so it comes first.
 
 # isort: split
 import workflows
 from benchmarks.common import SETTINGS, batches, sql
 from benchmarks.site.workflows import Unit
+from benchmarks.throwaway import multiply
 from workflows.models import Wait, WorkUnit
 
 __all__ = ["send", "settled", "setup", "start", "store_paused", "work"]
@@ -35,8 +36,8 @@ def settled(n):
 def store_paused(n):
     """Let the database copy the one paused unit, each copy waiting for a key of its own."""
     wait = Wait.objects.get()
-    # Far past the ids that the sequences will reach.
-    copy_row(WorkUnit, n, where=f"id = {wait.unit_id}", id="1e9 + copy", key="'paused-' || copy")
-    copy_row(Wait, n, id="1e9 + copy", unit_id="1e9 + copy", channel="hashint8extended(copy, 0)")
+    copies = range(10**9, 10**9 + n)  # Far past the ids that the sequences will reach.
+    multiply(wait.unit, copies, id="n", key="'paused-' || n")
+    multiply(wait, copies, unit_id="n", channel="hashint8extended(n, 0)")
     sql("VACUUM ANALYZE")
     sql("CHECKPOINT")
