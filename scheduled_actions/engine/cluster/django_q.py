@@ -11,12 +11,13 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing import connection as pipes
 from multiprocessing.sharedctypes import RawArray
 from types import SimpleNamespace
 from typing import Any
 
+from django.db import Error
 from django.utils import timezone
 from django_q import cluster as stock
 from django_q.conf import Conf
@@ -99,15 +100,17 @@ class Inbox(Mailbox):
 class Router:
     """The pusher's task queue. It holds nothing: the dispatcher takes a task only for a worker that is free."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, unlock: Callable[[int], None]) -> None:
         self.inboxes = [Inbox(board, slot) for slot in board.slots]
+        self._unlock = unlock
 
     def put(self, task: dict[str, Any]) -> None:
-        # If the chosen worker has just died, its successor is on the way.
-        while not (free := [inbox for inbox in self.inboxes if inbox.slot.free]):
-            if member.current().board.state.stopping:
-                return
-            time.sleep(0.01)
+        if not (free := [inbox for inbox in self.inboxes if inbox.slot.free]):
+            # The chosen worker has just died. Only the dispatcher's next pass frees its slot, so this must not wait.
+            if task["ack_id"]:
+                with suppress(Error):  # Then django-q2 delivers it again after `retry`.
+                    self._unlock(task["ack_id"])
+            return
         lane = task.get(LANE, SITE)
         inbox = min(free, key=lambda inbox: inbox.slot.lane != lane)  # The last one to serve a lane is warm.
         inbox.slot.assign(lane, claiming.new_token(), task["ack_id"] or 0)
@@ -145,7 +148,7 @@ class Sentinel(stock.Sentinel):
         stopping, started = (SimpleNamespace(is_set=test) for test in (lambda: state.stopping, lambda: state.started))
         super().__init__(stopping, started, cluster_id, start=False)
         self.board = board
-        self.task_queue, self.result_queue = Router(board), Results()
+        self.task_queue, self.result_queue = Router(board, self.broker.unlock), Results()
         self.event_out = SimpleNamespace(is_set=lambda: state.signed_off)
         self.supervisor = Supervisor(board)
         # The dispatcher does the waiting, and takes one task at a time.
