@@ -22,9 +22,17 @@ def is_passing(error: BaseException) -> bool:
         return getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
     if error.args and isinstance(error.args[0], int) and error.args[0]:
         return error.args[0] in PASSING_MYSQL_CODES
-    if state := getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None):
-        return bool(state.startswith(PASSING_SQLSTATES))
+    if state := _sqlstate(error):
+        return state.startswith(PASSING_SQLSTATES)
     return isinstance(error, OperationalError | InterfaceError)
+
+
+def is_deadlock(error: BaseException) -> bool:
+    return isinstance(error, Error) and (error.args[:1] == (1213,) or _sqlstate(error) == "40P01")
+
+
+def _sqlstate(error: Error) -> str:
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
 
 
 @contextmanager

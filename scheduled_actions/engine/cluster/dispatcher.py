@@ -72,6 +72,10 @@ class Dispatcher:
         return result
 
     def _failed(self, error: Exception) -> None:
+        if db.is_deadlock(error):  # It is no outage, and should wake nobody.
+            log.event("transaction.retried", "The dispatcher tries again: %s", error, level=logging.WARNING)
+            self._look_at = self._rest_until = time.monotonic() + BREATHER
+            return
         if str(error) != self._fault:
             self._fault = str(error) or repr(error)
             passing = db.is_passing(error)
