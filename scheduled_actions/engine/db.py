@@ -8,6 +8,7 @@ from django.db import DEFAULT_DB_ALIAS, Error, InterfaceError, OperationalError,
 from django.db.transaction import atomic
 
 from scheduled_actions.engine import sql
+from scheduled_actions.engine.statements import sqlstate
 
 PASSING_SQLSTATES = ("08", "25006", "25P03", "26000", "40", "53", "55P03", "57P")
 PASSING_MYSQL_CODES = {1020, 1040, 1053, 1205, 1213, 1290, 1317, 1927, 2002, 2003, 2006, 2013, 2026, 4031}
@@ -22,17 +23,13 @@ def is_passing(error: BaseException) -> bool:
         return getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
     if error.args and isinstance(error.args[0], int) and error.args[0]:
         return error.args[0] in PASSING_MYSQL_CODES
-    if state := _sqlstate(error):
+    if state := sqlstate(error):
         return state.startswith(PASSING_SQLSTATES)
     return isinstance(error, OperationalError | InterfaceError)
 
 
 def is_deadlock(error: BaseException) -> bool:
-    return isinstance(error, Error) and (error.args[:1] == (1213,) or _sqlstate(error) == "40P01")
-
-
-def _sqlstate(error: Error) -> str:
-    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
+    return isinstance(error, Error) and (error.args[:1] == (1213,) or sqlstate(error) == "40P01")
 
 
 @contextmanager

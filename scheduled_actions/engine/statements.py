@@ -131,9 +131,14 @@ def run_strictly(*calls: Call, ending: Ending | None = None) -> None:
     try:
         run(*calls, ending=ending)
     except DataError as error:
-        if getattr(error.__cause__, "sqlstate", getattr(error.__cause__, "pgcode", None)) == DIVISION_BY_ZERO:
+        if sqlstate(error) == DIVISION_BY_ZERO:
             raise ClaimLost from None
         raise
+
+
+def sqlstate(error: BaseException) -> str:
+    """Return PostgreSQL's code for one of Django's errors, from either driver, or "" if it has none."""
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
 
 
 def early_commit() -> Ending | None:
