@@ -68,9 +68,12 @@ def compare(entries, addresses, results):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=" ".join(presets.PRESETS))
-    parser.add_argument("--peer", action="append", help="a name in presets.toml, the start of one, or all")
+    parser.add_argument(
+        "--peer", action="append", help="the start of a name in presets.toml, =NAME for one alone, or all"
+    )
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--set", action="append", type=setting, default=[], metavar="KEY=VALUE")
+    parser.add_argument("--distance", type=int, default=0, metavar="MS", help="added to each trip to a database")
     parser.add_argument("--results", type=Path, default=ROOT / "benchmarks/results.jsonl", help="appended to")
     options = parser.parse_args()
     try:
@@ -79,10 +82,10 @@ def main():
         parser.error(str(error))
     by_workload = {}
     for entry in chosen:
-        entry.settings.update(options.set)
+        entry.settings.update(options.set, distance=options.distance)
         entry.rounds = options.rounds or entry.rounds
         by_workload.setdefault(entry.workload, []).append(entry)
-    with servers.started() as addresses, options.results.open("a") as results:
+    with servers.started(options.distance) as addresses, options.results.open("a") as results:
         succeeded = [compare(entries, addresses, results) for entries in by_workload.values()]
     return 0 if all(succeeded) else "Some runs failed."
 

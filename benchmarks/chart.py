@@ -9,16 +9,22 @@ from xml.sax.saxutils import escape
 from benchmarks.report import advantage
 
 BARS = [
+    ("Pulls that update a row, batched : PgQueuer", "updates", "paceline-many", "pgqueuer-curl", "per_s"),
+    ("The same, one commit each : PgQueuer", "updates", "paceline-curl", "pgqueuer-curl", "per_s"),
     ("Pulls, CurlClient : PgQueuer on aiohttp", "pulls", "paceline-curl", "pgqueuer-aiohttp", "per_s"),
     ("Pulls, CurlClient : PgQueuer on libcurl", "pulls", "paceline-curl", "pgqueuer-curl", "per_s"),
     ("Pulls, RequestsClient : PgQueuer on requests", "pulls", "paceline-requests", "pgqueuer-requests", "per_s"),
-    ("Pulls that update a row : PgQueuer on libcurl", "updates", "paceline-curl", "pgqueuer-curl", "per_s"),
+    ("No-op tasks : Celery", "noop", "paceline-tasks", "celery", "per_s"),
+    ("No-op tasks : PgQueuer", "noop", "paceline-tasks", "pgqueuer", "per_s"),
     ("No-op actions : Procrastinate", "noop", "paceline", "procrastinate", "per_s"),
+    ("Workflow cycles, with start_many : DBOS", "workflows", "paceline-many", "dbos-step", "per_s"),
     ("Workflow cycles : DBOS", "workflows", "paceline", "dbos-step", "per_s"),
     ("Commit to start, p50 : PgQueuer", "latency", "paceline-action", "pgqueuer", "commit_p50_ms"),
     ("1,000 schedules due, p50 : APScheduler", "cron", "paceline", "apscheduler", "p50_ms"),
     ("pull : PgQueuer", "enqueue", "paceline", "pgqueuer", "single_per_s"),
     ("pull_many : PgQueuer", "enqueue", "paceline", "pgqueuer", "bulk_per_s"),
+    ("enqueue : PgQueuer", "enqueue", "paceline-tasks", "pgqueuer", "single_per_s"),
+    ("enqueue_many : PgQueuer", "enqueue", "paceline-tasks", "pgqueuer", "bulk_per_s"),
     ("Log lines : python-json-logger", "logging", "paceline-logger", "python-json-logger-orjson", "per_s"),
 ]
 RESULTS = Path(__file__).with_name("results.jsonl")
@@ -27,6 +33,7 @@ LEFT, WIDTH, ROW, TOP = 330, 340, 28, 44
 
 def main(results=RESULTS):
     runs = [json.loads(line) for line in Path(results).read_text().splitlines()]
+    runs = [run for run in runs if not run["settings"].get("distance")]
 
     def median(workload, peer, figure):
         figures = [run["figures"][figure] for run in runs if (run["workload"], run["peer"]) == (workload, peer)]

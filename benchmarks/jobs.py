@@ -31,6 +31,14 @@ def handle(number, document):
     return events
 
 
+def handle_many(documents):
+    """Update the rows of many documents, given by number, in one statement."""
+    rows = [scores().model(number=number, events=len(each["events"])) for number, each in documents.items()]
+    scores().bulk_create(rows, update_conflicts=True, update_fields=["events"], unique_fields=["number"])
+    for number in documents:
+        noop(number)
+
+
 @functools.cache
 def scores():
     """Return the manager of the site's table, setting Django up for a tool that has not."""

@@ -1,8 +1,8 @@
 """python -m benchmarks.operating postgresql|mariadb|sqlite [ROWS]
 
-Times each admin page, command and REST route: with 10 rows; with ROWS (a million) each of executions, pulls, work
-units and jobs due tomorrow, a tenth as many schedules, polls and events, and a hundredth as many instances; and then
-with a backlog of ROWS jobs that are due now as well.
+Times each admin page, command and REST route: with 10 rows; with ROWS (a million) each of executions, pulls, sync runs,
+rejected records, work units and jobs due tomorrow, a tenth as many schedules, polls and events, and a hundredth as
+many instances; and then with a backlog of ROWS jobs that are due now as well.
 """
 
 import statistics
@@ -32,6 +32,8 @@ COMMANDS = (
     "pulls history --status failed; pulls history --feed Recording; pulls history --feed Other --status succeeded; "
     "pulls enable silent; pulls run silent; pulls reschedule --prefix sil --every 60; pulls disable silent; "
     "pulls cancel --queued --feed Light; pulls retry --feed Other; polls list; polls list --status succeeded; "
+    "syncs list; syncs list --status completed; syncs list --status still-failed; syncs list --sync DyingIssues; "
+    "syncs list --account 7; syncs show 1; syncs rejections 1; "
     "polls show 1; workflows list; workflows list --status failed; workflows list --status paused; "
     "workflows list --class Fragile; workflows list --step nothing; workflows show order-1; "
     "workflows retry --class Listener; workflows events; workflows events --type nothing; workflows trigger nothing"
@@ -50,6 +52,8 @@ def grow(scene, rows):
     multiply(scene.lost, some(), status="'succeeded'", payload="''", error="''", ended_at=ended)
     multiply(scene.waiting, some(), due_at=tomorrow, wake_at=tomorrow, key="NULL")
     multiply(scene.schedule, some(10), key=key)
+    multiply(scene.rejecting, some(), account="TRIM(CAST(n % 100 AS CHAR(20)))", due_at=after("due_at", "n / 20.0"))
+    multiply(scene.rejected, some())
     multiply(scene.polled, some(10))
     multiply(scene.paused, some(), key=key, status="CASE WHEN n % 2 = 0 THEN 'paused' ELSE 'completed' END")
     multiply(scene.event, some(10), key=key, channel="n")
@@ -96,6 +100,7 @@ def buttons(scene, client):
         scene.waiting,
         scene.lost,
         scene.poll,
+        scene.unforced,
         scene.failed,
         scene.event,
     ]

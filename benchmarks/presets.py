@@ -41,7 +41,7 @@ def entries(workload):
 
 
 def choose(workloads, peers):
-    """Take the default entries, or those whose name begins with one of `peers`."""
+    """Take the default entries, or those whose name begins with one of `peers`. "=name" is that entry alone."""
     if unknown := set(workloads) - set(PRESETS):
         raise ValueError(f"no such workload: {', '.join(sorted(unknown))}; there are {', '.join(PRESETS)}")
     workloads = workloads or [name for name in PRESETS if any(entry.default for entry in entries(name))]
@@ -51,7 +51,7 @@ def choose(workloads, peers):
         return [entry for entry in candidates if entry.default or entry.workload not in with_defaults]
 
     def matches(entry, peer):
-        return peer == "all" or entry.name.startswith(peer)
+        return peer in ("all", f"={entry.name}") or entry.name.startswith(peer)
 
     if unknown := [peer for peer in peers if not any(matches(entry, peer) for entry in candidates)]:
         raise ValueError(f"no such peer in these workloads: {', '.join(unknown)}")

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 from pulling.clients.conformance.servers import certificates
@@ -32,9 +34,13 @@ http {{
         location /logged/ {{ access_log requests.log arrival; try_files /feed.json =404; }}
         location /slow/ {{ access_log requests.log arrival; {answer_slowly} }}
         location /tiny/ {{ try_files /tiny.json =404; }}
+        location /large/ {{ try_files /large.json =404; }}
+        location /vast/ {{ try_files /vast.json =404; }}
         location /huge/ {{ try_files /huge.json =404; }}
         location /1ms/ {{ {answer_in_1ms} }}
         location /2s/ {{ {answer_in_2s} }}
+        location /down/ {{ return 503; }}
+        location /throttled/ {{ add_header Retry-After 1 always; return 429; }}
         location = /status {{ stub_status; }}
     }}
 }}
@@ -57,7 +63,8 @@ class Redis(Server):
 class Nginx(Server):
     """Serves 2 KB of JSON: /matches/ at once, /logged/ with a line in requests.log, /slow/ likewise after 200 ms.
 
-    /tiny/ is 200 bytes and /huge/ 5 MB; /1ms/ and /2s/ take that long.
+    /tiny/ is 200 bytes, /large/ 1.5 MB, /huge/ 5 MB and /vast/ 15 MB.
+    /1ms/ and /2s/ take that long; /down/ and /throttled/ refuse.
     """
 
     def prepare(self):
@@ -65,7 +72,7 @@ class Nginx(Server):
             events = [{"id": i, "minute": 3 * i, "team": "Home", "kind": "shot", "score": [1, 0]} for i in range(size)]
             return json.dumps({"events": events})
 
-        for name, size in {"feed": 27, "tiny": 3, "huge": 62_000}.items():
+        for name, size in {"feed": 27, "tiny": 3, "large": 19_000, "huge": 62_000, "vast": 187_000}.items():
             self.write(f"{name}.json", document(size))
         self.tls_port = free_port()
         self.write("server.pem", Path(certificates().server_file).read_text())
@@ -80,14 +87,35 @@ class Nginx(Server):
         return [find_program("nginx", "nginx"), "-p", self.directory, "-c", "nginx.conf", "-e", "stderr"]
 
 
+class Distance(Server):
+    """Another way to a server, on which a round trip takes so many milliseconds more."""
+
+    def __init__(self, server, milliseconds):
+        super().__init__()
+        self.arguments = self.port, server.port, milliseconds
+
+    def command(self):
+        return [sys.executable, "-m", "benchmarks.distance", *map(str, self.arguments)]
+
+    def _spawn(self, command):
+        return subprocess.Popen(command, cwd=Path(__file__).parents[1], stdin=subprocess.DEVNULL)
+
+
 @contextlib.contextmanager
-def started():
-    """Yield what a run needs to know of the servers."""
-    with PostgreSQL(durable=True, shared_buffers="512MB") as postgresql, Redis() as redis, Nginx() as nginx:
+def started(distance=0):
+    """Yield what a run needs to know of the servers. PostgreSQL and Redis are `distance` milliseconds away."""
+    with contextlib.ExitStack() as stack:
+        postgresql = stack.enter_context(PostgreSQL(durable=True, shared_buffers="512MB"))
+        redis, nginx = stack.enter_context(Redis()), stack.enter_context(Nginx())
+
+        def port_of(server):
+            return stack.enter_context(Distance(server, distance)).port if distance else server.port
+
         yield {
-            "postgresql": postgresql.url,
+            "postgresql": postgresql.url.replace(f":{postgresql.port}/", f":{port_of(postgresql)}/"),
+            "database_pids": [postgresql.process.pid, redis.process.pid],
             "postgresql_log": str(postgresql.directory / "log"),
-            "redis": f"redis://{redis.host}:{redis.port}/0",
+            "redis": f"redis://{redis.host}:{port_of(redis)}/0",
             "nginx": f"http://{nginx.host}:{nginx.port}",
             "nginx_tls": f"https://{nginx.host}:{nginx.tls_port}",
             "ca_file": certificates().ca_file,

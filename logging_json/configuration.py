@@ -1,4 +1,4 @@
-"""The one line of settings."""
+"""Build the value of Django's `LOGGING` setting."""
 
 import logging
 import os
@@ -36,7 +36,7 @@ def config(
     fields: Iterable[str] = (),
     secret_names: Iterable[str] = (),
     max_value_bytes: int = 32_000,
-    max_line_bytes: int = 256_000,
+    max_line_bytes: int = 48_000,
 ) -> dict[str, Any]:
     """Return a value for Django's `LOGGING`: an ordinary `dictConfig` dictionary, which a site may add to.
 
@@ -60,7 +60,7 @@ def config(
     for name, value in (levels or {}).items():
         loggers.setdefault(name, {})["level"] = _level(f"levels[{name!r}]", value)
     masking.add_secret_names(_as_list(secret_names))
-    _declare(_as_list(fields))  # Second, as it also forgets which fields were not secret.
+    _declare(_as_list(fields))  # After the secret names: it also clears the cache of which fields are secret.
     return {
         "version": 1,
         "disable_existing_loggers": False,
@@ -118,7 +118,8 @@ def _declare(names: list[str]) -> None:
 
 
 def _console_formatter(stream: IO[Any] | None) -> ConsoleFormatter:
-    return ConsoleFormatter(colour=(stream or sys.stderr).isatty() and not os.environ.get("NO_COLOR"))
+    isatty = getattr(stream or sys.stderr, "isatty", lambda: False)
+    return ConsoleFormatter(colour=isatty() and not os.environ.get("NO_COLOR"))
 
 
 def _start(stream: IO[Any] | None, max_value_bytes: int, max_line_bytes: int) -> LineHandler:

@@ -1,39 +1,49 @@
-"""Fields that belong to the work in hand, and their journey to the job that continues it."""
+"""Fields that belong to the work in hand, and how they are passed to the job that continues it."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import orjson
 
+from . import traces
 from .fields import EMPTY, Fields, add
 
 __all__ = ["dump_context", "job_context", "log_context"]
 
 MOST_DUMPED_BYTES = 4096
 _PREFIX = "structlog_"
-# structlog's public way copies and scans the whole context, which would cost more than the rest of a line.
-# This is its own table of variables, once it has been imported. One that holds Ellipsis is unbound.
-_variables: dict[str, ContextVar[Any]] | None = None
 _current: ContextVar[Fields] = ContextVar("logging_json", default=EMPTY)
 
 
+@cache
 def _structlog_variables() -> dict[str, ContextVar[Any]]:
-    global _variables
-    if _variables is None:
-        _variables = getattr(sys.modules.get("structlog.contextvars"), "_CONTEXT_VARS", None)
-    return _variables or {}
+    """Return structlog's live table of what `bind_contextvars` sets. A variable that holds Ellipsis is unbound.
+
+    The table is private, so pyproject.toml bounds structlog's version. The public `get_contextvars` would copy and
+    scan the whole context for every line and every job.
+    """
+    from structlog.contextvars import _CONTEXT_VARS  # Slow to import, and settings files import this package.
+
+    return _CONTEXT_VARS
 
 
 def add_context(top: dict[str, Any], labels: dict[str, str]) -> None:
     """Add the current context to a line's fields."""
+    _add_fields(top, labels)
+    if traces.API in sys.modules:
+        traces.add_ids(top, labels)
+
+
+def _add_fields(top: dict[str, Any], labels: dict[str, str]) -> None:
     current = _current.get()
     if current is not EMPTY:
         current.copy_to(top, labels)
-    if _variables is None or _variables:
-        for name, variable in _structlog_variables().copy().items():
+    if variables := _structlog_variables():
+        for name, variable in variables.copy().items():
             if (value := variable.get()) is not ...:
                 add(top, labels, {name.removeprefix(_PREFIX): value})
 
@@ -56,11 +66,16 @@ def log_context(**fields: Any) -> Iterator[None]:
             variable.set(value)
 
 
-def dump_context() -> str:
-    """Return the current context as masked JSON text of at most 4 KB, or "" if there is none."""
+def dump_context(*, with_trace: bool = True) -> str:
+    """Return the current context as masked JSON text of at most 4 KB, or "" if there is none.
+
+    Leave out the trace for work that recurs for ever.
+    """
     top: dict[str, Any] = {}
     labels: dict[str, str] = {}
-    add_context(top, labels)
+    _add_fields(top, labels)
+    if with_trace and traces.API in sys.modules and (parent := traces.dump_parent()):
+        top[traces.PARENT] = parent
     if not top and not labels:
         return ""
     fields = top | labels
@@ -89,13 +104,17 @@ class job_context(Fields):
         self._fields = fields
         self.generation = -1
 
-    def flat(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
         try:
             stored = orjson.loads(self._dumped or "{}")
         except orjson.JSONDecodeError:
-            stored = None
-        given = {name: value for name, value in self._fields.items() if value is not None}
-        return stored | given if isinstance(stored, dict) else given
+            return {}
+        return stored if isinstance(stored, dict) else {}
+
+    def flat(self) -> dict[str, Any]:
+        stored = self.stored()
+        stored.pop(traces.PARENT, None)
+        return stored | {name: value for name, value in self._fields.items() if value is not None}
 
     def __enter__(self) -> None:
         self._former = _current.get()

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
@@ -41,26 +42,27 @@ def error_fields(exc_info: ExcInfo, trace: str | None = None) -> dict[str, str]:
     }
 
 
-def without_secrets(exc_info: ExcInfo) -> ExcInfo:
+def without_secrets(exc_info: ExcInfo, hide: Callable[[str], str] = str) -> ExcInfo:
     """Return the exception itself, or a look-alike with masked text if it or a cause holds a secret.
 
     Sentry and Django's error mail print the exception object, not our text. The original may still be
-    on its way up the stack, so it is never changed.
+    on its way up the stack, so it is never changed. `hide` takes out what only the caller knows to be secret.
     """
     chain = _related(exc_info[1])
-    if all(mask(text) == text for error in chain for text in (printable(error), *_notes(error))):
+    if all(mask(hide(text)) == text for error in chain for text in (printable(error), *_notes(error))):
         return exc_info
     copies: dict[int, BaseException] = {}
     for error in reversed(chain):
-        kind, text = type(error), mask(printable(error))
+        kind, text = type(error), mask(hide(printable(error)))
         members = [copies[id(member)] for member in _members(error) if id(member) in copies]
         names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
         if members:
-            copy = type(kind.__name__, (ExceptionGroup,), names)(mask(getattr(error, "message", text)), members)
+            message = mask(hide(getattr(error, "message", text)))
+            copy = type(kind.__name__, (ExceptionGroup,), names)(message, members)
         else:
             copy = type(kind.__name__, (Exception,), names)(text)
         for note in _notes(error):
-            copy.add_note(mask(note))
+            copy.add_note(mask(hide(note)))
         copies[id(error)] = copy.with_traceback(error.__traceback__)
     for error in chain:
         copy = copies[id(error)]

@@ -99,11 +99,7 @@ class Logger:
             dispatch(self._logger, DEBUG, message, args, self._fields, fields)
 
     def info(self, message: object, /, *args: Any, **fields: Any) -> None:
-        # `_log`, spelled out for the level that most lines have.
-        if self._tees:
-            self._tell_tees(INFO, message, args, fields)
-        if self._logger.isEnabledFor(INFO):
-            dispatch(self._logger, INFO, message, args, self._fields, fields)
+        self._log(INFO, message, args, fields)
 
     def warning(self, message: object, /, *args: Any, **fields: Any) -> None:
         self._log(WARNING, message, args, fields)

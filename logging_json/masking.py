@@ -2,8 +2,10 @@
 
 import json
 import re
+import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -15,6 +17,7 @@ __all__ = ["MASK", "mask", "mask_data", "mask_url", "remember_secret"]
 MASK = "***"
 SHORTEST_SECRET = 4
 MOST_SECRETS = 512
+KEPT_OF_EACH_SOURCE = 16
 _LONGEST_SECRET = 8192
 _DEEPEST = 50
 
@@ -37,7 +40,7 @@ _VALUE = re.compile(
     r"""|((?:(?i:bearer|basic|token) ++)?(?:[^\s,;&"']|[,;&"'](?![\w-]++=)(?=\w))++)"""
 )
 
-_remembered: dict[str, set[str]] = {}
+_remembered: dict[tuple[Hashable, str], set[str]] = {}  # Spellings by source and secret, the oldest first.
 _spellings: tuple[str, ...] = ()  # Longest first, so that a secret which holds another is masked whole.
 shortest = float("inf")
 _remembering = threading.RLock()
@@ -84,23 +87,25 @@ def mask_data(value: Any) -> Any:
     return _mask_data(value, ())
 
 
-def remember_secret(value: str | bytes | None) -> None:
+def remember_secret(value: str | bytes | None, *, source: Hashable = None) -> None:
     """Mask this literal value from now on in this process, plain, URL-encoded or escaped.
 
-    Values under four characters are ignored. The 512 most recently given are kept; repeating one is cheap.
+    Values under four characters are ignored, and repeating one is cheap. Past 512 values, the `source` that has given
+    the most loses its oldest, so tokens that keep changing push out no other secret. By default it is the caller.
     """
     global _spellings, shortest, generation, harmless
     text = value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
     text = text.strip()[:_LONGEST_SECRET]
     if len(text) < SHORTEST_SECRET:
         return
+    key = source or sys._getframe(1).f_code, text
     with _remembering:
-        known = _remembered.pop(text, None)
-        _remembered[text] = known or _spell(text)
+        known = _remembered.pop(key, None)
+        _remembered[key] = known or _spell(text)
         if known:
             return
         if len(_remembered) > MOST_SECRETS:
-            del _remembered[next(iter(_remembered))]
+            _forget_one()
         _spellings = tuple(sorted(set().union(*_remembered.values()), key=len, reverse=True))
         shortest = len(_spellings[-1])
         harmless = set()  # Not cleared: a thread that is still masking may add to the old one.
@@ -113,6 +118,12 @@ def add_secret_names(names: Iterable[str]) -> None:
     with _remembering:
         harmless = set()
         generation += 1
+
+
+def _forget_one() -> None:
+    ((largest, count),) = Counter(source for source, _ in _remembered).most_common(1)
+    if count > KEPT_OF_EACH_SOURCE:
+        del _remembered[next(key for key in _remembered if key[0] == largest)]
 
 
 def _spell(secret: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""Send structlog's calls down the same road as our Logger's."""
+"""Write structlog's calls with `dispatch`, as our Logger's are written."""
 
 import logging
 from typing import Any, NoReturn

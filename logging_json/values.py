@@ -16,10 +16,10 @@ _MOST_HARMLESS = 4096
 
 
 class Limits:
-    """The most bytes in a value and in a line. The first is under Lucene's 32,766 for a term."""
+    """The most bytes in a value and in a line. Lucene refuses a term over 32,766; journald splits at 49,152."""
 
     value = 32_000
-    line = 256_000
+    line = 48_000
 
 
 def cut(text: str, limit: int) -> str:

@@ -7,6 +7,7 @@ from http.client import responses
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pulling.headers import Headers
     from pulling.response import Response
 
 
@@ -55,9 +56,11 @@ class MalformedResponse(PullError):
 
 
 class TooLarge(PullError):
-    """The body is larger than the feed's `max_bytes`."""
+    """The body is larger than the feed's `max_bytes`. `status` and `headers` are the response's, if known."""
 
     retryable = False
+    status: int | None = None
+    headers: Headers | None = None
 
 
 class BadRedirect(PullError):
@@ -70,10 +73,29 @@ class TooManyRedirects(BadRedirect):
     """The redirects do not end."""
 
 
+class PrivateAddress(PullError):
+    """A request that may go only to a public address leads to a loopback, private or link-local one."""
+
+    retryable = False
+    sent = False
+
+    def __init__(self, message: str = "refused, since its address is not public") -> None:
+        super().__init__(message)
+
+
 class Unsendable(PullError):
     """The request cannot be sent as configured: a credential is not a valid header, say, or a CA file is missing."""
 
     retryable = False
+    sent = False
+
+
+class OutOfResources(PullError):
+    """This process lacked a file descriptor, a thread or memory. The pull is handed back, and uses no try.
+
+    `sent` is true in the rare case that the shortage came after the request was written.
+    """
+
     sent = False
 
 
@@ -83,6 +105,12 @@ class Interrupted(PullError):
 
 class BadResponse(PullError):
     """Raise this in `Feed.check` for a response that is an error in spite of its status."""
+
+
+class BadPage(PullError):
+    """A sync's page lacks what the sync expects of it, or leads where the sync must not go."""
+
+    retryable = False
 
 
 class BadStatus(PullError):
@@ -96,10 +124,41 @@ class BadStatus(PullError):
         )
 
 
-class Throttled(PullError):
-    """Raise this in `Feed.check` to pause the provider, for `seconds` if it said how long."""
+class Unauthorized(PullError):
+    """Raise this in `Provider.observe` or `Feed.check` for a response that means what a 401 does."""
 
-    def __init__(self, seconds: float | timedelta | None = None) -> None:
+    retryable = False
+
+    def __init__(self, message: str = "the provider refused the credentials") -> None:
+        super().__init__(message)
+
+
+class Revoked(PullError):
+    """Raise this when access is gone until someone restores it. It disables the account, or else the provider."""
+
+    retryable = False
+
+    def __init__(self, message: str = "access was revoked") -> None:
+        super().__init__(message)
+
+
+class LoginFailed(PullError):
+    """The provider's `credentials` method has raised for a day."""
+
+    retryable = False
+    sent = False
+
+
+class Throttled(PullError):
+    """Raise this in `Provider.observe` or `Feed.check` to pause, for `seconds` if the provider said how long.
+
+    It pauses the request's account, or the whole provider if there is none or with `everyone`.
+    """
+
+    everyone = False
+
+    def __init__(self, seconds: float | timedelta | None = None, *, everyone: bool = False) -> None:
+        self.everyone = everyone
         if isinstance(seconds, timedelta):
             seconds = seconds.total_seconds()
         self.seconds = None if seconds is None else float(seconds)

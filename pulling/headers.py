@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
 LONGEST_RETRY_AFTER = 6 * 3600.0
@@ -45,6 +45,12 @@ class Headers(Mapping[str, str]):
     def __repr__(self) -> str:
         return f"<Headers: {', '.join(self)}>"
 
+    def may_name(self, word: str) -> bool:
+        """Say cheaply whether some header's name may hold this word, which is in lower case."""
+        if isinstance(self._source, bytes):
+            return word.encode() in self._source.lower()
+        return word in " ".join(self._parsed())
+
     def get_all(self, name: str) -> list[str]:
         """Return each value of a repeated header, such as `Set-Cookie`."""
         return [value for _, value in self._parsed().get(name.lower(), ())]
@@ -83,8 +89,14 @@ def retry_after(headers: Mapping[str, str], now: datetime) -> float | None:
         return min(float(values[0]), LONGEST_RETRY_AFTER)
     if (moment := _date(values[0])) is None:
         return None
-    seconds = (moment - (_date(headers.get("date", "")) or now)).total_seconds()
+    seconds = (moment - providers_time(headers, now)).total_seconds()
     return min(seconds, LONGEST_RETRY_AFTER) if seconds >= 0 else None
+
+
+def providers_time(headers: Headers, now: datetime) -> datetime:
+    """Return the time by the provider's own clock. `Date` has whole seconds, so `now` stands in as far as it agrees."""
+    date = _date(headers.get("date", ""))
+    return now if date is None or timedelta(0) <= now - date < timedelta(seconds=1) else date
 
 
 def _date(text: str) -> datetime | None:

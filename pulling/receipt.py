@@ -18,12 +18,12 @@ class Receipt:
 
     @property
     def duplicate(self) -> bool:
-        """Say whether this request rides, or rode, on an earlier twin. It asks the database each time."""
+        """Say whether this request rides, or rode, on an earlier twin. It asks the queue, and then the history."""
         if queued := apps.get_model("pulling.QueuedPull").objects.filter(pk=self.id).first():
             return bool(queued.earlier_twins().exists())
         pulls = apps.get_model("pulling.Pull")
         recent = pulls.objects.filter(status__in=pulls.Status.values, ended_at__gte=clock.at(self._since - CLOCK_ERROR))
-        return not recent.filter(job_id=self.id).exists()
+        return bool(recent.filter(duplicate_ids__contains=f",{self.id},").exists())
 
     def cancel(self) -> bool:
         """Withdraw this caller's request; its twins stay. One in flight ends as it will, but is not tried again."""

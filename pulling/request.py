@@ -6,14 +6,19 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from datetime import datetime
 from enum import IntEnum
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote
+from uuid import UUID
+
+import orjson
 
 from logging_json.masking import mask_url
+from pulling import encryption
 from pulling.transport.outgoing import HEADER_NAME
-from pulling.transport.urls import PUNCTUATION, encode, origin_of
+from pulling.transport.urls import PUNCTUATION, as_text, encode, form, origin_of
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine.storable import check_integer, check_json, check_name
+from scheduled_actions.engine import storable
 from scheduled_actions.triggers.options import to_moment
 
 if TYPE_CHECKING:
@@ -27,6 +32,12 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 _HEADER_VALUE = re.compile("[\t\x20-\x7e\xa0-\xff]*")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
+# Each stored key, with its attribute. Any other key was written by a later version, and is ignored.
+_ATTRIBUTES = {"data": "_data", "properties": "_properties", "sealed": "_sealed"} | {
+    name: name
+    for name in ("method", "headers", "json", "priority", "expires", "dedupe_key", "log_url", "account", "cost")
+}
+_NOT_STORED = ("feed", "account_base_url")
 
 
 class Priority(IntEnum):
@@ -43,7 +54,8 @@ class Request:
     """What to ask a feed's provider for. `url` is absolute, or a path under the provider's `base_url`.
 
     `properties` is the site's own JSON, handed back with the response. `expires` is a moment, or a duration from when
-    the pull falls due. `log_url` stands in for the URL in logs and the admin.
+    the pull falls due. `log_url` stands in for the URL in logs and the admin. With no `account` given, a request that a
+    handler asks of the same provider has the handler's. It counts as `cost` requests in every limit.
     """
 
     method: str = "GET"
@@ -53,7 +65,11 @@ class Request:
     expires: float | str | None = None
     dedupe_key: str | None = None
     log_url: str | None = None
+    account: str | None = None
+    cost: int = 1
     feed: "type[Feed] | None" = None  # Set by `Feed.request`, and on `response.request`.
+    account_base_url = ""  # On `response.request`, if its account has one of its own.
+    _sealed = False
     _data: str | None = None
     _properties: dict[str, Any] | None = None
 
@@ -70,6 +86,8 @@ class Request:
         expires: Duration | datetime | None = None,
         dedupe_key: str | int | None = None,
         log_url: str | None = None,
+        account: str | int | EllipsisType | None = ...,
+        cost: int = 1,
     ) -> None:
         self.url = clean_url(url, "url")
         if params:
@@ -84,20 +102,29 @@ class Request:
             if not isinstance(properties, dict):
                 raise ValueError(f"properties must be a dict, not a {type(properties).__name__}.")
             if properties:
-                self._properties = check_json(properties, "properties")
+                self._properties = storable.check_json(properties, "properties")
         if priority is not None:
-            self.priority = check_integer(priority, "priority")
+            self.priority = storable.check_integer(priority, "priority")
         if isinstance(expires, datetime):
             self.expires = to_moment(expires, "expires").isoformat()
         elif expires is not None:
             self.expires = to_seconds(expires, "expires", allow_zero=False)
         if dedupe_key is not None:
-            self.dedupe_key = check_name(dedupe_key, "dedupe_key", length=URL_LENGTH)
+            self.dedupe_key = storable.check_name(dedupe_key, "dedupe_key", length=URL_LENGTH)
         if log_url is not None:
-            self.log_url = check_name(log_url, "log_url", length=URL_LENGTH)
+            self.log_url = storable.check_name(log_url, "log_url", length=URL_LENGTH)
+        if account is not ...:
+            self.account = None if account is None else check_account(account)
+        if type(cost) is not int or cost != 1:
+            self.cost = storable.check_integer(cost, "cost", least=1)
 
     def __repr__(self) -> str:
         return f"<Request {self.method} {self.shown_url}>"
+
+    @property
+    def names_account(self) -> bool:
+        """Say whether it was given an account, which may be None."""
+        return "account" in vars(self)
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -118,21 +145,50 @@ class Request:
 
     @property
     def shown_url(self) -> str:
-        return self.log_url or mask_url(self.url)
+        if self.log_url:
+            return self.log_url
+        provider = self.feed.provider if self.feed else None
+        secrets = provider.base_url_secrets(self.account_base_url) if provider else None
+        if secrets and self.url.startswith(("http://", "https://")) and origin_of(self.url) == secrets.origin:
+            return mask_url(secrets.masked(self.url))
+        return mask_url(self.url)
+
+    def seal(self, shown_url: str) -> None:
+        """Have the request stored encrypted, and shown as `shown_url` unless it has a `log_url`."""
+        self._sealed, self.log_url = True, self.log_url or mask_url(shown_url)
 
     def stored(self) -> dict[str, Any]:
         """Return what differs from the defaults."""
-        return {name.lstrip("_"): value for name, value in vars(self).items() if name != "feed"}
+        stored = {name.lstrip("_"): value for name, value in vars(self).items() if name not in _NOT_STORED}
+        if self._sealed:  # A claim reads the cost, and decrypts nothing.
+            return {"sealed": encryption.encrypt(stdlib_json.dumps(stored).encode()), "cost": self.cost}
+        return stored
+
+    def copy(self, **changes: Any) -> Self:
+        """Return a request with what is stored of this one, and with these attributes set."""
+        request = self.__new__(type(self))
+        vars(request).update({name: value for name, value in vars(self).items() if name not in _NOT_STORED}, **changes)
+        return request
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
+        if "sealed" in stored:
+            try:
+                stored = stdlib_json.loads(encryption.decrypt(stored["sealed"]))
+            except encryption.Unreadable:
+                raise ValueError("it was encrypted under another SECRET_KEY") from None
         request = cls.__new__(cls)
         request.url = stored["url"]
         if len(stored) > 1:
-            vars(request).update(
-                {f"_{name}" if name in ("data", "properties") else name: v for name, v in stored.items()}
-            )
+            vars(request).update({_ATTRIBUTES[name]: value for name, value in stored.items() if name in _ATTRIBUTES})
         return request
+
+    @classmethod
+    def from_payload(cls, payload: str) -> Self:
+        """Read the JSON of what `stored` returned."""
+        stored = orjson.loads(payload)
+        # orjson rounds an integer past 64 bits, which only the site's own JSON can hold.
+        return cls.from_stored(stdlib_json.loads(payload) if "properties" in stored or "json" in stored else stored)
 
     def identity(self, absolute_url: str) -> str:
         """Return a text that is equal for requests of equal method, URL, headers, body and properties."""
@@ -147,7 +203,7 @@ class Request:
         if json is not None and data is not None:
             raise ValueError("json and data cannot both be given.")
         if json is not None:
-            self.json, content_type = check_json(json, "json", limit=BODY_BYTES), "application/json"
+            self.json, content_type = storable.check_json(json, "json", limit=BODY_BYTES), "application/json"
         else:
             if isinstance(data, Mapping | list):
                 data, content_type = _form(data, "data"), "application/x-www-form-urlencoded"
@@ -162,6 +218,13 @@ class Request:
             self._data = b64encode(body).decode()
         if content_type and "content-type" not in map(str.lower, self.headers):
             self.headers = {**self.headers, "Content-Type": content_type}
+
+
+def check_account(account: Any) -> str:
+    """Return an account as text."""
+    if isinstance(account, bool) or not isinstance(account, str | int | UUID):
+        raise ValueError(f"account must be text or a whole number, not a {type(account).__name__}.")
+    return storable.check_name(account, "account")
 
 
 def clean_url(url: Any, field: str, *, relative: bool = True) -> str:
@@ -187,10 +250,7 @@ def clean_url(url: Any, field: str, *, relative: bool = True) -> str:
 
 def _form(fields: Any, name: str) -> str:
     try:
-        pairs = [(key, value) for key, value in (fields.items() if isinstance(fields, Mapping) else fields)]
-        if any(isinstance(value, Mapping) for _, value in pairs):
-            raise TypeError
-        return urlencode([pair for pair in pairs if pair[1] is not None], doseq=True)
+        return form(fields.items() if isinstance(fields, Mapping) else fields)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must map names to text, numbers or lists of them.") from None
 
@@ -214,5 +274,5 @@ def _headers(headers: Any) -> dict[str, str]:
             raise ValueError(f"headers: {name!r:.60} is not a header that can be set.")
         if not isinstance(value, str | int) or not _HEADER_VALUE.fullmatch(str(value).strip()):
             raise ValueError(f"headers: the value of {name} must be one line of Latin-1 text.")
-        clean[name.strip()] = str(value).strip()
-    return check_json(clean, "headers", limit=HEADER_BYTES)
+        clean[name.strip()] = as_text(value).strip()
+    return storable.check_json(clean, "headers", limit=HEADER_BYTES)

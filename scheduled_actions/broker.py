@@ -1,4 +1,4 @@
-"""Where django-q2 meets the engine: name `Broker` as `Q_CLUSTER["broker_class"]`."""
+"""Where django-q2 meets the engine: `Broker` is the `broker_class` of `Q_CLUSTER`."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -29,8 +29,8 @@ class Broker(ORM):
         return pk
 
     def dequeue(self) -> list[tuple[int | None, str]]:
-        from scheduled_actions.engine.cluster.board import SITE
-        from scheduled_actions.engine.cluster.django_q import shift_package
+        from scheduled_actions.engine.cluster.django_q.shift_task import shift_package
+        from scheduled_actions.engine.cluster.shared_state import SITE
 
         tasks: list[tuple[int | None, str]] = []
         for lane in self._dispatcher.next_shifts():

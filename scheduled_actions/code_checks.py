@@ -8,6 +8,7 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.core.management import get_commands
 from django.utils import timezone
 
+from scheduled_actions import shell_checks
 from scheduled_actions.declarations import commands, declared
 from scheduled_actions.definitions import ExecutionListener, listeners
 from scheduled_actions.triggers import CronTrigger
@@ -16,6 +17,7 @@ from scheduled_actions.triggers import CronTrigger
 def check_code(**_: Any) -> list[CheckMessage]:
     return [
         *_declarations(),
+        *shell_checks.mistakes(),
         *misspellings(listeners.choices.values(), ExecutionListener, {"on_success": "on_complete"}),
     ]
 

@@ -14,6 +14,7 @@ from scheduled_actions.durations import to_seconds
 
 DAY = 86_400.0
 MOST_HANDLER_THREADS = 32
+SPARE_HANDLER_THREADS = 2  # Beside `HANDLER_THREADS`, for when slow handlers hold all of those.
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple, TypeVar, Unpack, overload
 
 from logging_json.masking import mask
 from scheduled_actions import subprocesses
+from scheduled_actions.command_lines import mask_passwords
 from scheduled_actions.definitions import Action, actions
-from scheduled_actions.engine import membership
-from scheduled_actions.engine.code import AND, check_arguments, path_of
-from scheduled_actions.engine.retry import Retry
-from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH, check_name, digest
+from scheduled_actions.engine import Retry, code_paths, registry, storable
 from scheduled_actions.options import DEFAULT, Options, clean
 from scheduled_actions.triggers import BaseTrigger
 
@@ -27,11 +25,13 @@ class Declaration(NamedTuple):
 
 declared: dict[int, Declaration] = {}
 commands: set[str] = set()  # For a system check.
+shell_lines: dict[str, str] = {}  # For a system check, by the path of their action.
+former_names: dict[int, str] = {}  # An instance's name, by the identity that it has with its password showing.
 
 
 def identity(group: str, name: str) -> int:
     """Return the short form in which clusters tell each other what they declare."""
-    return digest(f"{group}\0{name}".encode()) >> 12  # Within JSON's exact integers.
+    return storable.digest(f"{group}\0{name}".encode()) >> 12  # Within JSON's exact integers.
 
 
 @overload
@@ -44,9 +44,13 @@ def action(function: Any = None, /, *, aliases: Sequence[str] = (), **options: U
     def decorate(target: Any) -> Any:
         if isinstance(target, type) and issubclass(target, Action):
             action_class = target
+            if aliases and target.dotted_path in actions.defined:
+                actions.add_aliases(target.dotted_path, aliases)
         elif callable(target) and not isinstance(target, type):
-            check_arguments(target, "@action", "context")
-            action_class = target.action_class = _action_class(target.__name__, path_of(target), target, aliases)
+            code_paths.check_arguments(target, "@action", "context")
+            action_class = target.action_class = _action_class(
+                target.__name__, code_paths.path_of(target), target, aliases
+            )
         else:
             raise ValueError("@action goes on a function or an Action subclass, and takes its options by keyword.")
         if options:
@@ -71,23 +75,34 @@ def command(
 
 def shell(line: str, /, **options: Unpack[Options]) -> type[Action]:
     """Declare an instance that runs a line with /bin/sh, as cron does, keeping its output and exit code."""
-    check_name(line, "line", length=100_000)
-    return _declare_process("shell", line.strip(), partial(subprocesses.run_shell, line), options)
+    storable.check_name(line, "line", length=100_000)
+    action_class = _declare_process("shell", line.strip(), partial(subprocesses.run_shell, line), options)
+    shell_lines[action_class.dotted_path] = line
+    return action_class
+
+
+def process_path(kind: str, group: str, name: str) -> str:
+    """Return what stands for the dotted path of a declared command or shell line."""
+    return f"{kind}:{group}/{name}".replace(code_paths.AND, "!")[: storable.PATH_LENGTH]
 
 
 def _declare_process(kind: str, line: str, run: Callable[..., Any], options: Options) -> type[Action]:
-    options.setdefault("name", mask(line)[:NAME_LENGTH])
-    group = options.get("group") or DEFAULT
-    _refuse_a_twin(group, options["name"])
-    action_class = _action_class(kind, f"{kind}:{group}/{options['name']}".replace(AND, "!")[:PATH_LENGTH], run, ())
-    action_class.__doc__ = mask(line)
+    shown, group, aliases = mask(mask_passwords(line)), options.get("group") or DEFAULT, []
+    if "name" not in options:
+        options["name"] = shown[: storable.NAME_LENGTH]
+        if (former := mask(line)[: storable.NAME_LENGTH]) != options["name"]:
+            former_names[identity(group.strip(), former.strip())] = options["name"].strip()
+            aliases = [process_path(kind, group, former)]
+    _refuse_a_duplicate(group, options["name"])
+    action_class = _action_class(kind, process_path(kind, group, options["name"]), run, aliases)
+    action_class.__doc__ = shown
     _declare(action_class, options)
     return action_class
 
 
-def _refuse_a_twin(group: str, name: str, path: str | None = None) -> None:
+def _refuse_a_duplicate(group: str, name: str, path: str | None = None) -> None:
     # After start-up, as in a test, declaring the same thing again is meant.
-    if (twin := declared.get(identity(group, name))) and not (actions.closed and twin.values["action"] == path):
+    if (first := declared.get(identity(group, name))) and not (actions.closed and first.values["action"] == path):
         raise ValueError(f"name {name!r} is declared twice in group {group!r}; give each a name= of its own.")
 
 
@@ -105,7 +120,7 @@ def _declare(action_class: type[Action], options: Options) -> None:
     values = clean(action_class, options)
     if isinstance(retry, Retry) and retry.when:
         values["retry"]["declared_when"] = True
-    _refuse_a_twin(values["group"], values["name"], values["action"])
+    _refuse_a_duplicate(values["group"], values["name"], values["action"])
     key = identity(values["group"], values["name"])
     declared[key] = Declaration(values, options.get("trigger"))
-    membership.declarations.append(key)
+    registry.declared_schedules.append(key)

@@ -5,22 +5,30 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.db.models import TextChoices
 
-from scheduled_actions.engine.code import Registry, path_of
+from scheduled_actions.engine import code_paths
 
 if TYPE_CHECKING:
     from scheduled_actions.context import ExecutionContext
 
 
 class Concurrency(TextChoices):
-    """What becomes of a run that falls due while another of its instance is queued or running."""
+    """What becomes of a run that falls due while another of its instance, or of its task and key, is live.
+
+    For an instance, REJECT skips it only if one of those has the same parameters. Otherwise it waits its turn.
+    """
 
     REJECT = "reject", "Skip the new run"
     ALLOW = "allow", "Run both"
     REPLACE = "replace", "Cancel the old run"
+    QUEUE = "queue", "Take turns"
 
 
 class InstanceDisabled(ValueError):
     """`execute()` was called on a disabled instance."""
+
+
+class ExecutionFailed(Exception):
+    """Stands for an exception that an action raised in another process. Its text is that one's traceback."""
 
 
 class Action:
@@ -32,7 +40,7 @@ class Action:
 
     def __init_subclass__(cls, *, path: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.dotted_path = path or path_of(cls)
+        cls.dotted_path = path or code_paths.path_of(cls)
         if cls.execute is not Action.execute:
             actions.add(cls.dotted_path, cls, vars(cls).get("aliases", ()))
 
@@ -42,13 +50,16 @@ class Action:
 
 
 class ExecutionListener:
-    """Hears of an instance's executions. One that raises is logged, and changes nothing."""
+    """Hears of an instance's executions. One that raises is logged, and changes nothing.
+
+    It may hear twice of the end of a try, if a worker dies while telling it.
+    """
 
     aliases: ClassVar[Sequence[str]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        listeners.add(path_of(cls), cls, vars(cls).get("aliases", ()))
+        listeners.add(code_paths.path_of(cls), cls, vars(cls).get("aliases", ()))
 
     def on_start(self, context: "ExecutionContext") -> Any:
         """Called before each try."""
@@ -66,5 +77,5 @@ class ExecutionListener:
         """Called once a running execution has been cancelled and has stopped."""
 
 
-actions: Registry[type[Action]] = Registry("action")
-listeners: Registry[type[ExecutionListener]] = Registry("listener")
+actions: code_paths.ClassIndex[type[Action]] = code_paths.ClassIndex("action")
+listeners: code_paths.ClassIndex[type[ExecutionListener]] = code_paths.ClassIndex("listener")

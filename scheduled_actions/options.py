@@ -8,9 +8,7 @@ from django.core.validators import validate_email
 
 from scheduled_actions.definitions import Concurrency, ExecutionListener, actions, listeners
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine.code import Registry, path_of
-from scheduled_actions.engine.retry import Retry
-from scheduled_actions.engine.storable import check_integer, check_json, check_name
+from scheduled_actions.engine import Retry, code_paths, storable
 from scheduled_actions.triggers import BaseTrigger
 
 DEFAULT = "default"
@@ -47,42 +45,48 @@ def clean(action: Any, options: Options) -> dict[str, Any]:
         raise ValueError(f"trigger must be a CronTrigger, IntervalTrigger or OnceTrigger, not {trigger!r:.60}.")
     chosen = _listed(options.get("listener"), "listener", MOST_LISTENERS)
     return {
-        "name": check_name(options.get("name"), "name").strip(),
-        "group": check_name((options.get("group") or "").strip() or DEFAULT, "group"),
+        "name": storable.check_name(options.get("name"), "name").strip(),
+        "group": storable.check_name((options.get("group") or "").strip() or DEFAULT, "group"),
         "action": _path(getattr(action, "action_class", action), actions, "an Action subclass or an @action function"),
         "parameters": clean_parameters(options.get("parameters")),
         "timeout": None if timeout is None else to_seconds(timeout, "timeout", allow_zero=False),
         "listeners": [_path(listener, listeners, "an ExecutionListener subclass") for listener in chosen],
-        "concurrency": _concurrency(options.get("concurrency", Concurrency.REJECT)),
+        "concurrency": clean_concurrency(options.get("concurrency", Concurrency.REJECT)),
         "retry": retry and retry.to_json(),
         "owners": _addresses(options.get("owners"), "owners"),
         "watchers": _addresses(options.get("watchers"), "watchers"),
-        "priority": check_integer(options.get("priority", 0), "priority"),
-        "queue": check_name((options.get("queue") or "").strip() or DEFAULT, "queue"),
+        "priority": storable.check_integer(options.get("priority", 0), "priority"),
+        "queue": clean_queue((options.get("queue") or "").strip() or DEFAULT),
     }
 
 
 def clean_parameters(parameters: Any) -> dict[str, Any]:
     if not isinstance(parameters, dict | None):
         raise ValueError(f"parameters must be a dict, not a {type(parameters).__name__}.")
-    return check_json(parameters or {}, "parameters")
+    return storable.check_json(parameters or {}, "parameters")
 
 
-def _path(code: Any, registry: Registry[Any], wanted: str) -> str:
+def _path(code: Any, registry: code_paths.ClassIndex[Any], wanted: str) -> str:
     if code is None:
         raise ValueError(f"{registry.kind} is required.")
     found = registry.find(code.strip()) if isinstance(code, str) else code
-    path = vars(found).get("dotted_path", path_of(found)) if isinstance(found, type) else ""
+    path = vars(found).get("dotted_path", code_paths.path_of(found)) if isinstance(found, type) else ""
     if not registry.find(path):
         raise ValueError(f"{registry.kind} {code!r:.200} is not registered: it must be {wanted}, in an actions.py.")
     return str(path)
 
 
-def _concurrency(value: Any) -> str:
+def clean_queue(name: Any) -> str:
+    if not isinstance(name, str):
+        raise ValueError(f"queue must be a name, not {name!r:.60}.")
+    return storable.check_name(name.strip(), "queue")
+
+
+def clean_concurrency(value: Any) -> str:
     try:
         return Concurrency(str(value).strip().lower()).value
     except ValueError:
-        raise ValueError(f"concurrency must be REJECT, ALLOW or REPLACE, not {value!r:.60}.") from None
+        raise ValueError(f"concurrency must be REJECT, QUEUE, ALLOW or REPLACE, not {value!r:.60}.") from None
 
 
 def _listed(value: Any, field: str, most: int) -> list[Any]:

@@ -5,9 +5,9 @@ import logging
 from django.db.transaction import atomic
 
 from logging_json import Logger
-from scheduled_actions import signals
+from scheduled_actions import renaming, signals, standing
 from scheduled_actions.declarations import declared, identity
-from scheduled_actions.engine.db import is_passing
+from scheduled_actions.engine import failures
 from scheduled_actions.models import ActionInstance, Cluster, Trigger
 
 log = Logger("scheduled_actions")
@@ -15,12 +15,15 @@ log = Logger("scheduled_actions")
 
 def start() -> None:
     store_declared()
-    for _, error in signals.cluster_started.send_robust(Cluster):
-        if isinstance(error, Exception) and is_passing(error):
+    with standing.starting():
+        answers = signals.cluster_started.send_robust(Cluster)
+    for _, error in answers:
+        if isinstance(error, Exception) and failures.is_shortage(error):
             raise error  # Standing work must get set up, so the start is made again.
 
 
 def store_declared() -> None:
+    renaming.mask_stored_names()
     for values, trigger in declared.values():
         try:
             ActionInstance.objects.store(values | {"declared": True}, trigger)

@@ -13,13 +13,26 @@ from typing import TypeVar
 
 from django.db import DatabaseError, connection, transaction
 
+from scheduled_actions.batches import joining
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine import bulk, claiming, clock, interrupts, lanes, membership, pruning
-from scheduled_actions.engine.errors import CodeMissing, Interrupted, Verdict
-from scheduled_actions.engine.models import Job, MissingCode
-from scheduled_actions.engine.queue import Claimed
-from scheduled_actions.engine.shift import Shift
-from scheduled_actions.engine.survey import Survey
+from scheduled_actions.engine import (
+    USER_ERRORS,
+    ClaimedJob,
+    CodeMissing,
+    Interrupted,
+    Job,
+    Shift,
+    StopReason,
+    bulk,
+    claiming,
+    clock,
+    lanes,
+    pruning,
+    registry,
+)
+from scheduled_actions.engine.execution import interrupts
+from scheduled_actions.engine.jobs.pending import PendingWork, PendingWorkQuery
+from scheduled_actions.engine.models import MissingCode
 from scheduled_actions.triggers.options import to_moment
 
 __all__ = ["advance", "drain", "now", "start_cluster"]
@@ -48,7 +61,7 @@ def advance(duration: Duration | datetime, *, raise_errors: bool = True) -> None
 
 def start_cluster() -> None:
     """Do what a starting cluster does: sync the schedules declared in code, then send `cluster_started`."""
-    for start in membership.on_start:
+    for start in registry.on_cluster_start:
         start()
 
 
@@ -60,17 +73,20 @@ class _TestClock:
         self.stopped_at: float | None = None
         self.test = ""
 
-    def read(self) -> float:
-        if self.stopped_at is not None:
-            return self.stopped_at
-        if self.test != _pytest_test():
+    def __call__(self) -> float:
+        return clock.real_time() + self.ahead if self.stopped_at is None else self.stopped_at
+
+    def __bool__(self) -> bool:
+        """Say whether it still stands in, which the engine asks before each reading. It ends with its pytest test."""
+        if self.stopped_at is None and self.test != _pytest_test():
             self.reset()
-        return clock.real_time() + self.ahead
+            return False
+        return True
 
     def stop(self) -> None:
         self.stopped_at = round(clock.time(), 6)
         if clock.stand_in is None:
-            clock.stand_in, self.test = self.read, _pytest_test()
+            clock.stand_in, self.test = self, _pytest_test()
             self._reset_after_unittest()
 
     def resume(self) -> None:
@@ -101,10 +117,11 @@ class _Run:
     def __init__(self, raise_errors: bool) -> None:
         self.raise_errors = raise_errors
         self.cluster = claiming.new_token()
-        self.survey = Survey(self.cluster, {})
+        self.pending = PendingWorkQuery(self.cluster, {})
         self.errors: list[BaseException] = []
         self.jobs = 0
         self.next_look = float("inf")
+        self.unchanged: PendingWork | None = None  # What was last found, if nothing has run since.
 
     @contextmanager
     def going(self) -> Iterator["_Run"]:
@@ -112,7 +129,8 @@ class _Run:
             raise RuntimeError("drain() and advance() cannot be called from the work that they run.")
         _clock.stop()
         try:
-            yield self
+            with joining.acting_as(None):  # The work is no part of a batch's block that the test is in.
+                yield self
         finally:
             _clock.resume()
         bulk.delete(MissingCode.objects.filter(cluster=self.cluster))
@@ -122,22 +140,24 @@ class _Run:
         limit = self.jobs + MOST_JOBS_AT_ONE_MOMENT
         while True:
             before, self.next_look = self.jobs, float("inf")
-            found = self.survey.take()
+            found, self.unchanged = self.unchanged or self.pending.run(), None
             for timer, moment in found.timers:
                 if moment <= clock.time():
                     self.jobs += timer.fire()
                 else:
                     self.next_look = min(self.next_look, moment)
             for name in found.lanes if self.jobs == before else ():
-                lanes.named(name).serve(_TestShift(lanes.named(name), self, limit))
+                _TestShift(lanes.named(name), self, limit).serve()
                 if self.errors:
                     raise self.errors[0]
             if self.jobs == before:
+                if not found.lanes and all(moment > clock.time() for _, moment in found.timers):
+                    self.unchanged = found
                 return self.next_look
 
 
 @contextmanager
-def _sparing_the_tests_transaction() -> Iterator[None]:
+def _protecting_the_tests_transaction() -> Iterator[None]:
     """Let code that expects autocommit hit a database error without breaking the transaction that a test runs in."""
     savepoint = connection.savepoint() if connection.in_atomic_block else None
     try:
@@ -154,6 +174,7 @@ def _sparing_the_tests_transaction() -> Iterator[None]:
 
 class _TestShift(Shift):
     offline = True
+    recorded_errors = USER_ERRORS  # Ctrl-C, and a test runner's own exceptions, must reach the test runner.
 
     def __init__(self, lane: lanes.Lane, run: _Run, limit: int) -> None:
         super().__init__(lane, run.cluster, claiming.new_token())
@@ -165,17 +186,22 @@ class _TestShift(Shift):
             raise RuntimeError("The work never ends: it keeps making more work that is due at once.")
         return not self.run.errors
 
-    def rest(self) -> bool:
+    def wait_for_work(self) -> bool:
+        return False
+
+    def waits_for_database(self) -> bool:
         return False
 
     def look_again_at(self, moment: float) -> None:
         self.run.next_look = min(self.run.next_look, round(moment + 1e-6, 6))
 
-    def persist(self, work: Callable[[], T]) -> T:
+    def retry_until_connected(self, work: Callable[[], T]) -> T:
         return work()
 
-    def guard(self, job: Claimed, code: Callable[[], T], timeout: float | None, *, cancellable: bool = False) -> T:
-        with _sparing_the_tests_transaction():
+    def run_user_code(
+        self, job: ClaimedJob, code: Callable[[], T], timeout: float | None, *, cancellable: bool = False
+    ) -> T:
+        with _protecting_the_tests_transaction():
             # Only a timeout that the site chose applies: a default one would end a session in the debugger.
             can_signal = hasattr(signal, "pthread_kill") and threading.current_thread() is threading.main_thread()
             if timeout and cancellable and can_signal:
@@ -188,18 +214,20 @@ class _TestShift(Shift):
         previous = signal.signal(interrupts.SIGNAL, interrupts.on_signal)
         alarm.start()
         try:
-            return interrupts.interruptible(code, lambda: Verdict(Verdict.TIMED_OUT * (time.monotonic() >= deadline)))
+            return interrupts.interruptible(
+                code, lambda: StopReason(StopReason.TIMED_OUT * (time.monotonic() >= deadline))
+            )
         finally:
             alarm.cancel()
             alarm.join()
             signal.signal(interrupts.SIGNAL, previous)
 
-    def was_stopped(self, job: Claimed) -> bool:
+    def was_stopped(self, job: ClaimedJob) -> bool:
         return Job.objects.filter(pk=job.id, cancelled=True).exists()
 
-    def worked(self) -> None:
+    def note_progress(self) -> None:
         self.run.jobs += 1
 
-    def report(self, error: BaseException) -> None:
+    def report_error(self, error: BaseException) -> None:
         if self.run.raise_errors and not isinstance(error, Interrupted | CodeMissing):
             self.run.errors.append(error)

@@ -1,12 +1,21 @@
 import pytest
 
 from pulling.clients.conformance.servers import Server
+from scheduled_actions.engine import clock
 from tests.support.cluster import Cluster
+from tests.support.markers import pytest_collection_modifyitems, pytest_configure  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def _marks_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TEST_MARKS", str(tmp_path_factory.mktemp("marks")))
+
+
+@pytest.fixture(autouse=True)
+def _no_clock_without_a_database(request, monkeypatch):
+    """Else a test that reads the clock would pass or fail by how lately another test had read the database's."""
+    if not request.node.get_closest_marker("database"):
+        monkeypatch.setattr(clock, "_sync_at", 0)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 import dj_database_url
 
 import logging_json
-from scheduled_actions.checks import SQLITE_OPTIONS
+from scheduled_actions.defaults import SQLITE_OPTIONS
 
 SECRET_KEY = "tests"
 USE_TZ = True
@@ -17,6 +17,7 @@ ROOT_URLCONF = "tests.site.urls"
 STATIC_URL = "/static/"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
+SILENCED_SYSTEM_CHECKS = ["models.W037"]  # From Django 6.1, every command on MySQL gives it for django-q2's index.
 INSTALLED_APPS = [
     "django.contrib.admin",
     "django.contrib.auth",
@@ -59,6 +60,8 @@ Q_CLUSTER = {
     "timeout": 60,
     "retry": 90,
 }
+
+TASKS = {"default": {"BACKEND": "scheduled_actions.tasks.Backend", "QUEUES": []}}
 
 _test_name = f"paceline_test_{os.getpid()}"
 if url := os.environ.get("DATABASE_URL"):

@@ -3,39 +3,24 @@
 import pytest
 from django.db import connection
 
-from pulling import Response
-from pulling.running.boarding import Boarding
-from pulling.running.gate import Ask, Gate, admit
-from pulling.running.handling import Handling
-from pulling.running.landing import land
+from pulling.running import record
+from pulling.running.building import build_attempts
+from pulling.running.claim import ProviderLimits
+from pulling.running.process import ResponseProcessor
 from scheduled_actions import IntervalTrigger
-from scheduled_actions.engine import clock, lanes, timers
-from scheduled_actions.engine.shift import Shift
-from scheduled_actions.engine.survey import Survey
+from scheduled_actions.engine import clock, registry
+from scheduled_actions.engine.execution import lanes
+from scheduled_actions.engine.jobs.pending import PendingWorkQuery
 from scheduled_actions.models import ActionInstance, Execution, Trigger
+from tests.pulling.helpers import answered, claim_from
 from tests.site.actions import quiet
 from tests.site.feeds import Light, Metered, Recording
+from tests.support.shifts import BareShift
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),
     pytest.mark.skipif(connection.vendor != "postgresql", reason="The fast paths are PostgreSQL's."),
 ]
-
-
-class BareShift(Shift):
-    active = True
-
-    def __init__(self, lane):
-        super().__init__(lanes.named(lane), 1, 1)
-
-    def persist(self, work):
-        return work()
-
-    def guard(self, job, code, timeout, *, cancellable=False):
-        return code()
-
-    def rest(self):
-        return False
 
 
 @pytest.fixture
@@ -47,16 +32,14 @@ def trips(django_assert_num_queries, monkeypatch):
 
 
 def pull_a_batch(feed):
-    shift, gate = BareShift("pulls"), Gate(feed.provider.dotted_path)
-    gate.has_row = True
-    flights = Boarding(shift).board(shift.claim_by(lambda who: admit([Ask(gate, 1000, lookahead=0.1)], who))[0].jobs)
-    handling = Handling(shift)
-    for flight in flights:
-        flight.prepare(None).response = Response(200, content=b"ok")
-        handling.handle(flight)
-    handling.envelope.close()
-    land(shift, flights)
-    return len(flights)
+    shift, limits = BareShift("pulls"), ProviderLimits(feed.provider.dotted_path)
+    limits.has_row = True
+    (grant,) = claim_from(limits, pulls=1000)
+    processor = ResponseProcessor(shift)
+    results = [processor.process(answered(each), 0) for each in build_attempts(shift, grant.batches)]
+    processor.transaction.close()
+    record.record(shift, results)
+    return len(results)
 
 
 def test_a_pull_is_one_statement_and_a_thousand_are_two(trips):
@@ -90,11 +73,11 @@ def test_each_further_action_costs_one_statement(trips, django_assert_max_num_qu
 def test_a_batch_of_triggers_fires_in_a_fixed_number(trips):
     for number in range(40):
         ActionInstance.objects.register(name=str(number), action=quiet, trigger=IntervalTrigger(3600))
-    (timer,) = [timer for timer in timers.registry if timer.rows.model is Trigger]
+    (timer,) = [timer for timer in registry.timers if timer.rows.model is Trigger]
     with trips(10):
         assert timer.fire() == 40
 
 
-def test_the_dispatcher_surveys_everything_in_one_query(trips):
+def test_the_dispatcher_finds_all_pending_work_in_one_query(trips):
     with trips(1):
-        Survey(1, {}).take()
+        PendingWorkQuery(1, {}).run()

@@ -1,11 +1,14 @@
 """Durable workflows: classes whose steps wait for events, times and other work."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
-from scheduled_actions.engine.retry import Retry
+from asgiref.sync import sync_to_async
+
+from scheduled_actions.engine import Retry
 from workflows.events import Event
 from workflows.pause import Pause
-from workflows.sending import connect, inform, trigger
+from workflows.sending import ainform, atrigger, connect, inform, trigger, trigger_many
 from workflows.work import Work
 
 W = TypeVar("W", bound=Work)
@@ -22,7 +25,21 @@ if TYPE_CHECKING:
         def work(self) -> W: ...
 
 
-__all__ = ["Event", "Pause", "Retry", "Work", "connect", "inform", "start", "trigger"]
+__all__ = [
+    "Event",
+    "Pause",
+    "Retry",
+    "Work",
+    "ainform",
+    "astart",
+    "atrigger",
+    "connect",
+    "inform",
+    "start",
+    "start_many",
+    "trigger",
+    "trigger_many",
+]
 
 
 def start(work: W, *, id: object = None, subject: "Model | None" = None) -> "UnitOf[W]":
@@ -33,3 +50,19 @@ def start(work: W, *, id: object = None, subject: "Model | None" = None) -> "Uni
     from workflows.running import starting
 
     return cast("UnitOf[W]", starting.start(work, id, subject))
+
+
+async def astart(work: W, *, id: object = None, subject: "Model | None" = None) -> "UnitOf[W]":
+    return await sync_to_async(lambda: start(work, id=id, subject=subject))()
+
+
+def start_many(
+    works: Iterable[W], *, ids: Iterable[object] | None = None, subjects: "Iterable[Model | None] | None" = None
+) -> "list[UnitOf[W]]":
+    """Do as `start` does for each work, all or none, and return the units in order.
+
+    `ids` and `subjects` have an item for each work, which may be None.
+    """
+    from workflows.running import starting
+
+    return cast("list[UnitOf[W]]", starting.start_many(works, ids, subjects))

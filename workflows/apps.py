@@ -9,21 +9,21 @@ class WorkflowsConfig(AppConfig):
     paceline_monitors = ["workflows.operating.monitor.WorkflowsMonitor"]
 
     def ready(self) -> None:
-        from scheduled_actions.engine import lanes, membership, queue, timers
-        from workflows import history, state  # noqa: F401
-        from workflows.running import deadlines, mail
-        from workflows.running.lane import WorkflowLane
+        from scheduled_actions.engine import queue, registry
+        from workflows import history, inbox, state
+        from workflows.lane import WorkflowLane
+        from workflows.matching import deadlines
         from workflows.work import Work, works
 
-        lanes.register(WorkflowLane())
-        for timer in deadlines.timers:
-            timers.register(timer)
-        post_delete.connect(mail.on_unit_deleted, sender=self.get_model("WorkUnit"))
-        queue.watched_job_ended.connect(mail.on_watched_job_ended)
+        registry.add_lanes(WorkflowLane())
+        registry.add_timers(*deadlines.timers)
+        registry.keepers.append(history.still_needed)
+        post_delete.connect(inbox.on_unit_deleted, sender=self.get_model("WorkUnit"))
+        queue.watched_job_ended.connect(inbox.on_watched_job_ended)
 
         autodiscover_modules("workflows")
         works.close_choices()
-        membership.before_forks.append(lambda: state.prepare(works.choices.values()))
+        registry.before_fork.append(lambda: state.prepare(works.choices.values()))
         for cls in works.choices.values():
             if cls.start is not Work.start:
                 state.check_class(cls)

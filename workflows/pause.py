@@ -11,11 +11,7 @@ from functools import cache
 from typing import Any, Self
 
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine.awaitable import Awaitable
-from scheduled_actions.engine.code import check_arguments, function_path
-from scheduled_actions.engine.errors import WorkerLost
-from scheduled_actions.engine.retry import Retry
-from scheduled_actions.engine.storable import check_json, check_name
+from scheduled_actions.engine import Awaitable, Retry, WorkerLost, code_paths, storable
 from scheduled_actions.options import DEFAULT
 from workflows.events import ENDED, TIMEOUT, Stored, key_name, type_name
 
@@ -40,17 +36,18 @@ class Pause:
         then: StepMethod,
         on_failure: StepMethod | None = None,
     ) -> Self:
-        """Go on if this event comes, or this execution, poll or unit ends."""
+        """Go on if this event comes, or this execution, poll, sync run, batch or unit ends."""
         if isinstance(what, str | Enum):
             if on_failure is not None:
-                raise ValueError("on_failure is for an execution, a poll or a unit: an event cannot fail.")
+                raise ValueError("on_failure is for awaited work, such as an execution: an event cannot fail.")
             return self._add({"type": type_name(what), "key": key_name(key)}, then)
         row: Any = what
         if not isinstance(what, Awaitable) and hasattr(what, "execute"):
             raise ValueError(f"This {type(what).__name__} has not been started: wait for what its .execute() returns.")
         if not isinstance(what, Awaitable) or row.pk is None:
             raise ValueError(
-                f"type must be a string, an enum member, an Execution, a PollState or a WorkUnit, not {what!r:.60}."
+                "type must be a string, an enum member, an Execution, a PollState, a SyncRun, a Batch or a WorkUnit, "
+                f"not {what!r:.60}."
             )
         if key is not None:
             raise ValueError("key is for events only.")
@@ -80,12 +77,12 @@ class Pause:
         if not isinstance(retry, Retry | None):
             raise ValueError(f"retry must be a Retry, not {retry!r:.60}.")
         call = {
-            "path": function_path(function, "function"),
+            "path": code_paths.function_path(function, "function"),
             # As text, or the branches' own nesting would count towards the databases' limit.
-            "keywords": json.dumps(check_json(keywords, "keywords"), ensure_ascii=False),
+            "keywords": json.dumps(storable.check_json(keywords, "keywords"), ensure_ascii=False),
             "retry": retry.to_json() if retry else IF_LOST,
             "timeout": None if timeout is None else to_seconds(timeout, "timeout", allow_zero=False),
-            "queue_name": check_name(queue, "queue"),
+            "queue_name": storable.check_name(queue, "queue"),
             "key": uuid.uuid4().hex,
         }
         _check_call(function, keywords, retry=retry is not None, timeout=timeout is not None, queue=queue != DEFAULT)
@@ -117,7 +114,7 @@ class Pause:
             raise ValueError(
                 f"{field}: {cls.__name__}.{name} may need only self and the event. Keep the rest in fields."
             )
-        return check_name(name, field)
+        return storable.check_name(name, field)
 
 
 @cache
@@ -137,7 +134,7 @@ def _check_call(function: Callable[..., Any], keywords: dict[str, Any], **given:
                 f"{option} is an option of call(), so the function's own would not get it. Rename that one."
             )
     key = {"idempotency_key": ""} if "idempotency_key" in parameters else {}
-    check_arguments(function, "keywords", **key | keywords)
+    code_paths.check_arguments(function, "keywords", **key | keywords)
 
 
 def awaiting(row: Any) -> Stored:

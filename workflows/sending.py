@@ -1,16 +1,16 @@
 """Sends events. Inside a caller's transaction this only appends: a worker matches them after the commit."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.dispatch import Signal
 
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine import clock
-from scheduled_actions.engine.storable import check_json, check_name
-from workflows.events import Stored, channel, key_name, type_name
+from scheduled_actions.engine import clock, storable
+from workflows.events import Stored, as_list, channel, key_name, type_name
 
 
 def trigger(
@@ -20,28 +20,37 @@ def trigger(
 
     An `id` counts once, whatever the type and key. `expires` bounds the time in the queue.
     """
-    from workflows.running import mail
+    post(_addressed(_event(type, data, expires), key, id), queue=True)
 
-    letter = _letter(type, data, key, id)
-    if expires is not None:
-        letter["event"]["until"] = letter["event"]["at"] + to_seconds(expires, "expires")
-    mail.post(letter)
+
+async def atrigger(
+    type: str | Enum, data: Any = None, *, key: object = None, id: object = None, expires: Duration | None = None
+) -> None:
+    await sync_to_async(trigger)(type, data, key=key, id=id, expires=expires)
+
+
+def trigger_many(
+    type: str | Enum,
+    keys: Iterable[object],
+    data: Any = None,
+    *,
+    ids: Iterable[object] | None = None,
+    expires: Duration | None = None,
+) -> None:
+    """Do as `trigger` does for each key, in order, all or none. `ids` has an item for each key, which may be None."""
+    from workflows import inbox
+
+    event, keys = _event(type, data, expires), as_list(keys, "keys")
+    inbox.post(*[_addressed(event, *each) for each in zip(keys, as_list(ids, "ids", len(keys)), strict=True)])
 
 
 def inform(type: str | Enum, data: Any = None, *, key: object = None, id: object = None) -> None:
     """Wake every unit that is waiting for this type and key now. If none is, the event is dropped."""
-    from workflows.running import mail, matching, reading
+    post(_addressed(_event(type, data), key, id), queue=False)
 
-    letter = _letter(type, data, key, id)
-    waits, size = sorted(reading.waiting_now(letter["channel"]).items()), matching.UNITS_AT_ONCE
-    pages = [
-        {
-            "only": {str(unit): turn for unit, turn in waits[first : first + size]},
-            "after": first and waits[first - 1][0],
-        }
-        for first in range(0, len(waits) or 1, size)
-    ]
-    mail.post(*(letter | page for page in pages))
+
+async def ainform(type: str | Enum, data: Any = None, *, key: object = None, id: object = None) -> None:
+    await sync_to_async(inform)(type, data, key=key, id=id)
 
 
 def connect(
@@ -90,6 +99,24 @@ def connect(
     return disconnect
 
 
+def post(payload: Stored, *, queue: bool) -> None:
+    from workflows import inbox  # It needs models, and this module is imported before Django has loaded them.
+
+    if queue:
+        inbox.post(payload)
+    else:
+        from workflows.store import store
+
+        inbox.post(*inbox.inform_payloads(payload, store.waiting_now(payload["channel"])))
+
+
+def payload_from(person: str, type: str, data: Any, key: object, id: object, expires: Duration | None) -> Stored:
+    """Return the payload of an event that is sent by hand."""
+    return _addressed(
+        _event(type, data, expires) | {"by": storable.as_text(person, length=storable.NAME_LENGTH)}, key, id
+    )
+
+
 def _check_receiver(function: Callable[..., Any], field: str) -> None:
     try:
         inspect.signature(function).bind_partial(signal=None, sender=None)
@@ -97,13 +124,12 @@ def _check_receiver(function: Callable[..., Any], field: str) -> None:
         raise ValueError(f"{field} is called with all of the signal's keywords: add **_ to its parameters.") from None
 
 
-def _letter(type: str | Enum, data: Any, key: object, id: object) -> Stored:
-    event: Stored = {
-        "type": type_name(type),
-        "key": key_name(key),
-        "data": check_json(data, "data"),
-        "id": None if id is None else check_name(id, "id"),
-        "at": clock.time(),
-        "until": None,
-    }
+def _event(type: str | Enum, data: Any, expires: Duration | None = None) -> Stored:
+    event: Stored = {"type": type_name(type), "data": storable.check_json(data, "data"), "at": clock.time()}
+    return event | {"until": None if expires is None else event["at"] + to_seconds(expires, "expires")}
+
+
+def _addressed(event: Stored, key: object, id: object) -> Stored:
+    """Return the payload of an event's message."""
+    event = event | {"key": key_name(key), "id": None if id is None else storable.check_name(id, "id")}
     return {"channel": channel(event["type"], event["key"]), "event": event}

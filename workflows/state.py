@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cache, cached_property
 from typing import Any, get_type_hints
 
-from scheduled_actions.engine.storable import check_json
+from scheduled_actions.engine import storable
 
 TAKEN_NAMES = {"aliases", "call", "pause_for", "retry", "sleep", "start", "step_aliases", "work_unit"}
 
@@ -39,7 +39,9 @@ def dump(work: Any) -> dict[str, Any]:
     for name in vars(work).keys() - adapters.keys():
         if not (name.startswith("_") or isinstance(getattr(cls, name, None), cached_property)):
             raise ValueError(f"{cls.__name__}.{name} would be lost: only the fields of a dataclass are stored.")
-    return check_json({name: _dump_field(work, name, adapter) for name, adapter in adapters.items()}, cls.__name__)
+    return storable.check_json(
+        {name: _dump_field(work, name, adapter) for name, adapter in adapters.items()}, cls.__name__
+    )
 
 
 def load(cls: Any, stored: dict[str, Any]) -> Any:

@@ -7,10 +7,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from scheduled_actions.durations import Duration
-from scheduled_actions.engine.awaitable import Awaitable
-from scheduled_actions.engine.code import Registry, path_of
-from scheduled_actions.engine.errors import CodeMissing
-from scheduled_actions.engine.retry import Retry
+from scheduled_actions.engine import Awaitable, CodeMissing, Retry, code_paths
 from scheduled_actions.options import DEFAULT
 from workflows.pause import Pause, StepMethod
 
@@ -18,7 +15,7 @@ if TYPE_CHECKING:
     from workflows.models import WorkUnit
 
 FIRST_STEP = "start"
-works: Registry[type["Work"]] = Registry("workflow")
+works: code_paths.ClassIndex[type["Work"]] = code_paths.ClassIndex("workflow")
 
 
 class Work:
@@ -51,7 +48,7 @@ class Work:
                 if vars(first).get("__dataclass_fields__") is fields:
                     works.defined[path] = cls
                     return
-        cls._dotted_path = path_of(cls)
+        cls._dotted_path = code_paths.path_of(cls)
         works.add(cls._dotted_path, cls, vars(cls).get("aliases", ()))
 
     def start(self) -> Pause | None:
@@ -75,7 +72,7 @@ class Work:
         then: StepMethod,
         on_failure: StepMethod | None = None,
     ) -> Pause:
-        """Wait for an event of this type and key, or for the end of an execution, a poll or a unit."""
+        """Wait for an event of this type and key, or for the end of an execution, poll, sync run, batch or unit."""
         return self._built(Pause(self).or_for(what, key=key, then=then, on_failure=on_failure))
 
     def sleep(self, duration: Duration, *, then: StepMethod) -> Pause:

@@ -1,4 +1,4 @@
-"""Paceline's pulls and actions under a real `qcluster`, set up as its manual says: history, statistics and logs on."""
+"""Pulls, actions and tasks under a real `qcluster`, set up as the manual says: history, statistics and logs on."""
 
 import functools
 from datetime import UTC, datetime, timedelta
@@ -25,11 +25,11 @@ configure_django(
     PACELINE={key: value for key, value in SETTINGS.items() if key.isupper()},
 )
 
-from benchmarks.site.actions import Noop
-from benchmarks.site.feeds import FEEDS, Matches
+from benchmarks.site.actions import Noop, noop
+from benchmarks.site.feeds import FEEDS, PROPERTIES, Live, Matches
 from benchmarks.throwaway import multiply
 from pulling import Priority, Request
-from pulling.models import Pull, QueuedPull
+from pulling.models import AccountState, Pull, QueuedPull
 from scheduled_actions import Concurrency, IntervalTrigger
 from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.signals import cluster_started
@@ -46,21 +46,50 @@ def instance():
     return ActionInstance.objects.register(name="noop", action=Noop, concurrency=Concurrency.ALLOW)
 
 
+def request_for(number):
+    return Request(f"{PATH}{number}", properties={"number": number}) if PROPERTIES else f"{PATH}{number}"
+
+
 def enqueue(job, number):
     if job == "pull":
-        Matches.pull(f"{PATH}{number}")
+        Matches.pull(request_for(number))
+    elif SETTINGS.get("tasks"):
+        noop.enqueue(number)
     else:
         instance().execute(parameters={"number": number})
 
 
 def enqueue_many(job, numbers):
+    if accounts := SETTINGS.get("accounts"):
+        Matches.pull_many([Request(f"{PATH}{number}", account=number % accounts) for number in numbers])
+        return
     if job == "pull":
         for index, feed in enumerate(FEEDS):
-            feed.pull_many([f"{PATH}{number}" for number in numbers[index :: len(FEEDS)]])
-        return
-    with transaction.atomic():
-        for number in numbers:
-            enqueue(job, number)
+            feed.pull_many([request_for(number) for number in numbers[index :: len(FEEDS)]])
+    elif SETTINGS.get("tasks"):
+        noop.enqueue_many([(number,) for number in numbers])
+    else:
+        with transaction.atomic():
+            for number in numbers:
+                enqueue(job, number)
+
+
+def pull_for(account, path, numbers):
+    Matches.pull_many([f"{path}{number}" for number in numbers], account=account)
+
+
+def store_waiting_accounts(n):
+    name, tomorrow = Matches.provider.dotted_path, datetime.now(UTC) + timedelta(days=1)
+    AccountState.objects.bulk_create(
+        [AccountState(provider=name, key=key, paused_until=tomorrow if key < n else None) for key in range(2 * n)], 5000
+    )
+    Matches.pull_many([Request(f"{PATH}{number}", account=number) for number in range(n)])
+    Matches.provider.for_account("off").disable()
+    pull_for("off", PATH, range(n))
+
+
+def pull_live(numbers):
+    Live.pull_many([f"/logged/{number}" for number in numbers])
 
 
 def pull_urgently(number):
@@ -90,7 +119,7 @@ def store_idle_schedules(n):
 
 
 def queued():
-    return QueuedPull.objects.count()
+    return (Execution if SETTINGS.get("tasks") else QueuedPull).objects.count()
 
 
 def settled(n):

@@ -1,4 +1,4 @@
-"""Paceline's workflows. Starts and events come from outside the clusters, `bulk` to a transaction."""
+"""Paceline's workflows. Starts and events come from outside the clusters, `bulk` to a transaction or a call."""
 
 from django.db import transaction
 
@@ -22,11 +22,19 @@ def in_transactions(call, numbers):
 
 
 def start(numbers, processes):
-    in_transactions(lambda number: workflows.start(Unit(number), id=f"unit-{number}"), numbers)
+    if SETTINGS.get("many"):
+        for batch in batches(numbers, SETTINGS["bulk"]):
+            workflows.start_many(map(Unit, batch), ids=[f"unit-{number}" for number in batch])
+    else:
+        in_transactions(lambda number: workflows.start(Unit(number), id=f"unit-{number}"), numbers)
 
 
 def send(numbers):
-    in_transactions(lambda number: workflows.trigger("go", "yes", key=number), numbers)
+    if SETTINGS.get("many"):
+        for batch in batches(numbers, SETTINGS["bulk"]):
+            workflows.trigger_many("go", batch, "yes")
+    else:
+        in_transactions(lambda number: workflows.trigger("go", "yes", key=number), numbers)
 
 
 def settled(n):

@@ -1,5 +1,7 @@
 from benchmarks import jobs
-from scheduled_actions import Action
+from scheduled_actions import Action, task
+
+noop = task(jobs.noop)
 
 
 class Noop(Action):

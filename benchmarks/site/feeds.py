@@ -1,6 +1,8 @@
 from benchmarks import jobs
 from benchmarks.common import FEED_URL, SERVERS, SETTINGS
-from pulling import Feed, Priority, Provider
+from pulling import Credentials, Feed, Priority, Provider, Revoked
+
+PROPERTIES = SETTINGS.get("properties", False)
 
 
 class Nginx(Provider):
@@ -12,6 +14,17 @@ class Nginx(Provider):
         rate = f"{SETTINGS['rate']}/s"
     if "in_flight" in SETTINGS:
         max_in_flight = SETTINGS["in_flight"]
+    account_rate = SETTINGS.get("account_rate")
+    if SETTINGS.get("tokens"):
+
+        def credentials(self):
+            if self.account == "troubled":
+                raise Revoked
+            return Credentials(headers={"Authorization": f"Bearer token-of-{self.account}"}, ttl=3600)
+
+
+def number_of(request):
+    return request.properties["number"] if PROPERTIES else int(request.url.rpartition("/")[2])
 
 
 class Matches(Feed):
@@ -19,8 +32,24 @@ class Matches(Feed):
     priority = Priority.LOW
     atomic = SETTINGS.get("atomic", True)
 
-    def on_response(self, response):
-        jobs.handle(int(response.request.url.rpartition("/")[2]), response.json())
+    if SETTINGS.get("many"):
+
+        def on_responses(self, responses):
+            jobs.handle_many({number_of(response.request): response.json() for response in responses})
+
+    else:
+
+        def on_response(self, response):
+            jobs.handle(number_of(response.request), response.json())
+
+
+class Limited(Nginx):
+    rate = "50/s"
+
+
+class Live(Matches):
+    provider = Nginx if SETTINGS.get("one_provider") else Limited
+    priority = Priority.HIGHEST
 
 
 def another(number):

@@ -19,6 +19,7 @@ def compare(rows):
 
     print(f"python and django.setup() without our apps: {timing.django_setup(with_ours=False):.0f} ms")
     print(f"python and django.setup() with our apps: {timing.django_setup(with_ours=True):.0f} ms")
+    print(f"advance, a day of a one-minute schedule: {timing.a_simulated_day():.0f} ms")
     timing.a_clusters_start_and_stop()  # The first compiles its modules.
     filling.seed()
     filling.fill(FEW)
@@ -27,7 +28,6 @@ def compare(rows):
     print(f"{'median ms, by rows':<26}{FEW:>10}{rows:>12,}")
     for name, milliseconds in measure().items():
         print(f"{name:<26}{few[name]:>10.2f}{milliseconds:>12.2f}")
-    print(f"advance, a day of a one-minute schedule: {timing.a_simulated_day():.0f} ms")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,23 @@
 """Each call, by name: a function that makes its subject, untimed, and a function of that subject, to time."""
 
+from functools import partial
 from operator import attrgetter, methodcaller
 from uuid import uuid4
 
 from django.db.transaction import atomic
 
 import workflows
-from benchmarks.verbs.filling import MONTH, MONTHLY, echo
+from benchmarks.verbs.filling import ANSWERS, MONTH, MONTHLY, RECORDS, echo
 from pulling import Poll, Priority
 from pulling.models import PollState, Pull, QueuedPull, ScheduledPull
 from pulling.receipt import Receipt
 from pulling.testing import respond
-from scheduled_actions import CronTrigger, testing
+from scheduled_actions import CronTrigger, batch, queue, testing
 from scheduled_actions.models import ActionInstance, Execution
 from tests.site.actions import quiet
-from tests.site.feeds import Light
+from tests.site.customers import Tenant, Tenants
+from tests.site.feeds import Batched, Issues, Light
+from tests.site.queued import add
 from tests.site.workflows import Listener
 from workflows.models import QueuedEvent, WorkUnit
 
@@ -29,7 +32,7 @@ def name():
 
 
 def drain(_=None):
-    with respond({"/a": "ok", "/gone": 404}):
+    with respond(ANSWERS):
         testing.drain(raise_errors=False)
 
 
@@ -117,6 +120,39 @@ def event(key=None):
     workflows.trigger("nobody", key=key, id=key)
 
 
+def account():
+    Tenant.pull("/a", account=(key := name()), delay=MONTH)
+    return Tenants.for_account(key)
+
+
+def run(key=None):
+    return Issues.run(account=7, repo=(key or name())[:20])
+
+
+def apply(key):
+    Issues.apply(RECORDS, account=7, repo=key[:20])
+
+
+def kept_pull():
+    Batched.pull("/a")
+    drain()
+    return Pull.objects.latest()
+
+
+def keyed_task(key):
+    return add.using(key=key).enqueue(1)
+
+
+def a_batch(_=None):
+    with batch("bench") as made:
+        add.enqueue_many([(number,) for number in range(MANY)])
+    return made
+
+
+def names():
+    return [name() for _ in range(MANY)]
+
+
 def one_schedule():
     return ScheduledPull.objects.filter(key=schedule().key)
 
@@ -166,9 +202,31 @@ CALLS = {
     "units.about: cancel": (units_about, cancel),
     "units.waiting_for: list": (units_waiting, list),
     "units.waiting_for: cancel": (units_waiting, cancel),
+    "pull, for a new account": (name, lambda key: Tenant.pull("/a", account=key)),
+    "account.configure": (account, methodcaller("configure", rate="9/h")),
+    "account.disable": (account, disable),
+    "account.enable": (after(account, disable), enable),
+    "account.pause": (account, methodcaller("pause", "1h")),
+    "account.status": (account, attrgetter("status")),
+    "account.forget_credentials": (account, methodcaller("forget_credentials")),
+    "account.remove": (account, methodcaller("remove")),
+    "pull.replay": (kept_pull, methodcaller("replay")),
+    "Sync.run": (name, run),
+    "Sync.schedule": (name, lambda key: Issues.schedule(account=7, repo=key[:20], trigger=MONTHLY)),
+    "run.cancel": (run, cancel),
+    "run.retry": (after(run, drain, methodcaller("refresh_from_db")), retry),
+    "enqueue": (int, add.enqueue),
+    "enqueue, with a key": (name, keyed_task),
+    "task: cancel": (lambda: add.enqueue(1), cancel),
+    "task: wait, when ended": (after(lambda: add.enqueue(1), drain), methodcaller("wait")),
+    "queue.pause": (after(lambda: queue("idle"), methodcaller("resume")), methodcaller("pause")),
+    "queue.resume": (after(lambda: queue("idle"), methodcaller("pause")), methodcaller("resume")),
+    "batch.refresh_from_db": (a_batch, methodcaller("refresh_from_db")),
     "drain: nothing": (name, drain),
     "drain: an action": (after(veteran, execute), drain),
     "drain: a pull": (pull, drain),
+    "drain: a task with a key": (after(lambda: 1, keyed_task), drain),
+    "drain: a full run": (after(name, apply, run), drain),
     "drain: a poll": (poll, drain),
     "drain: a start": (unit, drain),
     "drain: an event": (after(name, unit, drain, lambda key: workflows.trigger("ping", key=key)), drain),
@@ -182,6 +240,12 @@ CALLS = {
     "100 pulls: pull_many": (lambda: [f"/a?{name()}" for _ in range(MANY)], Light.pull_many),
     "100 pulls: pull_now": (delayed_pulls, methodcaller("pull_now")),
     "100 pulls: cancel": (delayed_pulls, cancel),
+    "100 records: apply": (name, apply),
+    "100 records: apply again": (after(name, apply), apply),
+    "100 tasks: enqueue_many": (lambda: [(number,) for number in range(MANY)], add.enqueue_many),
+    "100 tasks: in a batch": (name, a_batch),
+    "100 tasks: batch.cancel": (a_batch, cancel),
+    "100 slots: backfill": (instance, methodcaller("backfill", "2099-01-01T00:00:00Z", "2107-03-01T00:00:00Z")),
     "100 schedules: reschedule": (schedules, methodcaller("reschedule", every=2 * MONTH)),
     "100 schedules: disable": (schedules, disable),
     "100 schedules: enable": (after(schedules, disable), enable),
@@ -189,6 +253,8 @@ CALLS = {
     "100 schedules: cancel": (schedules, cancel),
     "100 polls: poll_now": (after(polls, drain), methodcaller("poll_now")),
     "100 polls: cancel": (polls, cancel),
+    "100 units: start_many": (lambda: [Listener(key=key) for key in names()], workflows.start_many),
     "100 units: cancel": (units, cancel),
+    "100 events: trigger_many": (names, partial(workflows.trigger_many, "nobody")),
     "100 events: discard": (after(events, drain), methodcaller("discard")),
 }

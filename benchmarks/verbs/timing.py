@@ -11,7 +11,7 @@ from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 
 from benchmarks.verbs.calls import drain
 from scheduled_actions import CronTrigger, testing
@@ -37,7 +37,9 @@ def median(prepare, call):
     return statistics.median(samples)
 
 
+@transaction.atomic
 def a_simulated_day():
+    """Time it inside a transaction, as a site's test would run it."""
     instance = ActionInstance.objects.register(name="minutely", action=quiet, trigger=CronTrigger("* * * * *"))
     milliseconds = once(partial(testing.advance, timedelta(days=1)))
     assert instance.executions.count() == 1440

@@ -76,6 +76,24 @@ def overtaking(paceline, n):
     return delays(called, returned, {number: moment / 1000 for moment, number in answered()})
 
 
+def crowding(paceline, n):
+    """Watch a HIGHEST feed that is limited to 50 a second, while a LOW one works through n pulls."""
+    seconds = SETTINGS["seconds"]
+    paceline.setup()
+    load(paceline, "pull", n)
+    paceline.pull_live(range(-50 * (seconds + 2 * SETTLE), 0))
+    memory = 0
+    with clusters(paceline) as processes:
+        began = time.time() + SETTLE
+        while time.time() < began + seconds:
+            memory = max(memory, *read_each(processes(), lambda process: process.memory_info().rss))
+            time.sleep(0.2)
+        assert paceline.queued() > 50 * (seconds + 2 * SETTLE), "the backlog ran low"
+    sent = sum(began <= moment / 1000 < began + seconds for moment, _ in answered())
+    others = sum(number >= 0 for number, _ in MARK.iter_unpack(MARKS.read_bytes()))
+    return {"live_per_s": sent / seconds, "others_per_s": others / (seconds + SETTLE), "largest_rss_mb": memory / 1e6}
+
+
 def steady(paceline, n):
     """Keep n schedules going, each `every` few seconds, against a provider that takes 200 ms."""
     assert requests.get(f"{FEED_URL}/slow/-1").ok, "nginx lacks its echo module (Debian: libnginx-mod-http-echo)"
@@ -106,25 +124,35 @@ def steady(paceline, n):
 
 def idle(paceline, n):
     """Watch a cluster that has n schedules stored, none of them due."""
+    paceline.setup()
+    paceline.store_idle_schedules(n)
+    sql("ANALYZE")
+    sql("ALTER DATABASE postgres SET log_statement = 'all'")
+    with clusters(paceline) as processes:
+        return watch_idle(processes)
 
-    def cpu_seconds():
-        return sum(read_each(processes(), lambda process: sum(process.cpu_times()[:4])))
+
+def watch_idle(processes):
+    def cpu_seconds(of):
+        return sum(read_each(of, lambda process: sum(process.cpu_times()[:4])))
 
     def statements():
         log = Path(SERVERS["postgresql_log"]).read_bytes()
         return log.count(b"LOG:  statement: ") + log.count(b"LOG:  execute ")
 
-    paceline.setup()
-    paceline.store_idle_schedules(n)
-    sql("ANALYZE")
-    sql("ALTER DATABASE postgres SET log_statement = 'all'")
-    seconds = SETTINGS["seconds"]
-    with clusters(paceline) as processes:
-        time.sleep(SETTLE)
-        cpu, queries = cpu_seconds(), statements()
-        time.sleep(seconds)
-        return {
-            "cpu_pct": (cpu_seconds() - cpu) / seconds * 100,
-            "queries_a_second": (statements() - queries) / seconds,
-            "memory_mb": sum(read_each(processes(), lambda process: process.memory_full_info().pss)) / 1e6,
-        }
+    time.sleep(SETTINGS.get("settle", SETTLE))
+    sessions = sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'")
+    sessions = list(read_each([pid for (pid,) in sessions], psutil.Process))
+    seconds, cpu, servers_cpu, queries = (
+        SETTINGS["seconds"],
+        cpu_seconds(processes()),
+        cpu_seconds(sessions),
+        statements(),
+    )
+    time.sleep(seconds)
+    return {
+        "cpu_pct": (cpu_seconds(processes()) - cpu) / seconds * 100,
+        "database_cpu_pct": max(cpu_seconds(sessions) - servers_cpu, 0) / seconds * 100,
+        "queries_a_second": (statements() - queries) / seconds,
+        "memory_mb": sum(read_each(processes(), lambda process: process.memory_full_info().pss)) / 1e6,
+    }

@@ -1,11 +1,13 @@
 """What the workloads share: a clean slate, and the evidence that jobs ran."""
 
+import contextlib
 import os
 import random
 import statistics
 import time
 from pathlib import Path
 
+import psutil
 import requests
 
 from benchmarks.common import FEED_URL, REDIS, SERVERS, SETTINGS, batches, sql, wait_until
@@ -30,11 +32,31 @@ def load(peer, job, n):
 
 def take_marks(numbers):
     """Wait for these jobs, check that each ran once, and return the time at which each did."""
-    wait_until(lambda: MARKS.stat().st_size >= len(numbers) * MARK.size)
+    wait_until(lambda: marks_made() >= len(numbers))
     marks = list(MARK.iter_unpack(MARKS.read_bytes()))
     os.truncate(MARKS, 0)
     assert sorted(number for number, _ in marks) == list(numbers), "a job was lost or ran twice"
     return dict(marks)
+
+
+def marks_made():
+    return MARKS.stat().st_size // MARK.size
+
+
+def cpu_meter(processes):
+    """Return a function that gives the CPU time of these workers, and of the databases, for each job since now."""
+
+    def seconds(pids):
+        total = 0
+        for root in map(psutil.Process, pids):
+            for process in (root, *root.children(recursive=True)):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    total += sum(process.cpu_times()[:4])  # With that of its children that have ended.
+        return total
+
+    groups = {"worker_cpu_us": [process.pid for process in processes], "database_cpu_us": SERVERS["database_pids"]}
+    before = {name: seconds(pids) for name, pids in groups.items()}
+    return lambda jobs: {name: (seconds(pids) - before[name]) * 1e6 / max(jobs, 1) for name, pids in groups.items()}
 
 
 def requests_served():

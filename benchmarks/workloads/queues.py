@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime
 
 from benchmarks.common import SETTINGS, count, sql, wait_until, workers
-from benchmarks.workloads.measuring import load, one_by_one, requests_served, take_marks
+from benchmarks.workloads.measuring import cpu_meter, load, marks_made, one_by_one, requests_served, take_marks
 
 JOB = SETTINGS.get("job", "noop")
 
@@ -18,11 +18,13 @@ def drain(peer, job, n):
     load(peer, job, n)
     sql("ANALYZE")
     sql("CHECKPOINT")
-    with workers():
+    with workers() as processes:
+        wait_until(marks_made)
+        cpu_for_each, left = cpu_meter(processes), n - marks_made()
         first = min(take_marks(range(n)).values())
         wait_until(lambda: peer.settled(n))
         seconds = time.time() - first
-    return {"per_s": n / seconds, "seconds": seconds}
+        return {"per_s": n / seconds, "seconds": seconds} | cpu_for_each(left)
 
 
 def pulls(peer, n):

@@ -5,7 +5,7 @@ import statistics
 import time
 
 from benchmarks.common import SETTINGS, count, wait_until, workers
-from benchmarks.workloads.measuring import call_at_random, delays, one_by_one, take_marks
+from benchmarks.workloads.measuring import call_at_random, cpu_meter, delays, one_by_one, take_marks
 
 WARM_UP = 50
 
@@ -24,15 +24,16 @@ def workflows(peer, n):
         peer.setup()
         with workers() as processes:
             cycle(range(-WARM_UP, 0), WARM_UP)
-            began = time.time()
+            cpu_for_each, began = cpu_meter(processes), time.time()
             cycle(range(n), WARM_UP + n)
             seconds = time.time() - began
+            figures = {"per_s": n / seconds, "seconds": seconds} | cpu_for_each(n)
             assert count("bench_row") == count("(SELECT DISTINCT number FROM bench_row) AS once") == WARM_UP + n
             idle = range(n, n + SETTINGS.get("samples", 150))
             peer.start(idle, processes)
             take_marks(idle)
             time.sleep(1)
-            return {"per_s": n / seconds, "seconds": seconds} | one_by_one(lambda number: peer.send([number]), idle)
+            return figures | one_by_one(lambda number: peer.send([number]), idle)
 
 
 def crowded(paceline, n):

@@ -3,23 +3,20 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.utils.html import format_html
 
-from pulling.feed import feeds
-from pulling.models import ProviderState, Pull, QueuedPull
-from pulling.operating import verbs
-from pulling.operating.providers import STATES, Usage, present_paces, pulls_of
+from pulling.admin import charts
+from pulling.admin.limits import use_of_limits
+from pulling.feed import feeds, feeds_of
+from pulling.models import AccountState, FeedState, ProviderState, QueuedPull
+from pulling.operating import accounts, verbs
+from pulling.operating.providers import STATES, present_paces, pulls_of, usages_of
+from pulling.operating.queue import DUE
 from pulling.provider import providers
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.lists import choice_filter, titled
 
 IN_OVERVIEW = 12
-
-
-def meter(used: float, of: float, text: str) -> str:
-    bar = '<meter value="{}" max="{}" high="{}" optimum="0"></meter> <span class="pl-note">{}</span>'
-    return format_html(bar, str(used), str(of), str(of * 0.9), text)
 
 
 class ProviderAdmin(OperatorAdmin):
@@ -39,47 +36,48 @@ class ProviderAdmin(OperatorAdmin):
 
     def prepare(self, rows: Sequence[Any]) -> None:
         self._measure(rows)
-        waiting = pulls_of(rows, QueuedPull.State.READY)
+        waiting = pulls_of(rows, *DUE)
         for row in rows:
             row.waiting = waiting[row.name]
 
     def _measure(self, rows: Sequence[Any]) -> None:
         """Fetch their use of their limits. It leaves their backlogs uncounted, since those may be huge."""
         paces, in_flight = present_paces(), pulls_of(rows, QueuedPull.State.RUNNING)
-        for row in rows:
-            row.usage, row.pace, row.in_flight = Usage(row), paces.get(row.name, 0), in_flight[row.name]
+        for row, usage in zip(rows, usages_of(rows), strict=True):
+            row.usage, row.pace, row.in_flight = usage, paces.get(row.name, 0), in_flight[row.name]
 
     @admin.display(description="Provider")
     def title(self, row: ProviderState) -> str:
         return widgets.code(row.name)
 
     def state(self, row: Any) -> str:
-        return widgets.noted(widgets.pill(row.usage.state), widgets.cause((row.enabled and row.usage.closure()) or ""))
+        cause = row.usage.reason() if row.enabled else row.disabled_reason
+        return widgets.noted(widgets.pill(row.usage.state), widgets.cause(cause or ""))
 
     def use_of_limits(self, row: Any) -> str:
-        usage, most = row.usage, row.usage.provider.max_in_flight
-        meters = [meter(row.pace, usage.pace, f"{row.pace:,.4g} of {usage.pace:,.6g}/s")] if usage.pace else []
-        meters += [meter(use.used, use.of, f"{use.used:,} of {use.limit}") for use in usage.quotas()]
-        meters += [meter(row.in_flight, most, f"{row.in_flight:,} of {most:,} in flight")] if most else []
-        return widgets.lines(meters) if meters else "No limits"
+        return use_of_limits(row.usage, row.in_flight, row.pace)
 
     def ready(self, row: Any) -> str:
         return widgets.link(self.url(QueuedPull, provider=row.name, state="ready"), f"{row.waiting:,}")
 
     def facts(self, row: Any) -> Facts:
+        count = accounts.of_provider(AccountState.objects.all(), row.name).count()
         return {
             "State": self.state(row),
             "Use of limits": self.use_of_limits(row),
             "Ready": self.ready(row),
             "In flight": f"{row.in_flight:,}",
+            "Accounts": widgets.link(self.url(AccountState, provider=row.name), f"{count:,}") if count else None,
             "Paused until": widgets.exactly(row.paused_until) if row.paused else None,
         }
 
     def sections(self, request: HttpRequest, row: ProviderState) -> Facts:
-        own = [path for path, feed in feeds.choices.items() if feed.provider and feed.provider.dotted_path == row.name]
+        own = sorted(feeds.choices.keys() & feeds_of(row.provider))
         return {
             "Cause of the last pause": widgets.text_block(row.pause_reason),
-            "Feeds": widgets.lines(widgets.link(self.url(Pull, feed=path), path) for path in own),
+            "Last failure": widgets.text_block(row.last_failure) if row.down else None,
+            **charts.of_sender(self, request, row),
+            "Feeds": widgets.lines(widgets.link(self.url(FeedState, feed=path), path) for path in own),
         }
 
     def panels(self, request: HttpRequest) -> Facts:

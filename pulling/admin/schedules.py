@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -5,16 +6,16 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from pulling.admin.filters import by_feed, priority_name
+from pulling.admin.filters import AccountFilter, account_link, by_feed, owner, priority_name
 from pulling.models import Pull, QueuedPull, ScheduledPull
-from pulling.models.scheduled_pull import REF
-from pulling.operating import verbs
+from pulling.models.schedule_ref import KIND
+from pulling.operating import failures, verbs, waiting
 from pulling.operating.schedules import STATES, state_of
-from scheduled_actions import CronTrigger, IntervalTrigger
+from scheduled_actions import CronTrigger, IntervalTrigger, standing
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.lists import choice_filter, titled
-from scheduled_actions.engine.storable import LARGEST_INTEGER
+from scheduled_actions.engine import Ref, storable
 
 MOST_REQUESTS = 50
 
@@ -28,8 +29,8 @@ class PaceForm(forms.Form):
     )
     priority = forms.IntegerField(
         required=False,
-        min_value=-LARGEST_INTEGER,
-        max_value=LARGEST_INTEGER,
+        min_value=-storable.LARGEST_INTEGER,
+        max_value=storable.LARGEST_INTEGER,
         help_text="Lower goes first: highest is -200, high -100, medium 0, low 100 and lowest 200.",
     )
 
@@ -54,42 +55,55 @@ class PaceForm(forms.Form):
 
 
 class ScheduledPullAdmin(OperatorAdmin):
-    verbs = [verbs.TICK, verbs.RESCHEDULE, verbs.ENABLE, verbs.DISABLE, verbs.UNSCHEDULE]
+    verbs = [verbs.TICK, verbs.RESCHEDULE, verbs.RESET, verbs.ENABLE, verbs.DISABLE, verbs.UNSCHEDULE]
     verb_forms = {"reschedule": PaceForm}
-    job_ref = REF
-    ordering = ("feed", "key")
+    job_ref = Ref.prefix(KIND)
+    ordering = ("feed", "key", "account_digest")
     list_display = ["title", "state", "schedule", "next_tick"]
-    list_filter = [choice_filter("state", titled(STATES), lambda rows, state: rows.filter(STATES[state])), by_feed()]
-    search_fields = ["key"]
-    search_help_text = "The beginning of a key."
+    list_filter = [
+        choice_filter("state", titled(STATES), lambda rows, state: rows.filter(STATES[state])),
+        by_feed(),
+        AccountFilter,
+    ]
+    search_fields = ["key", "feed", "account"]
+    search_help_text = "Part of a key, a feed or an account."
     empty_text = "What a feed's schedule() sets up is listed here."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).defer("tickets", "context")
+        return super().get_queryset(request).defer("stored_templates", "context")
 
-    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
-        return queryset.filter(key__startswith=search_term.strip()) if search_term else queryset, False
+    def prepare(self, rows: Sequence[Any]) -> None:
+        failures.note_on_schedules(rows)
+        marked = ScheduledPull.objects.filter(standing.condition(), pk__in=[row.pk for row in rows if row.set_up_at])
+        ids = set(marked.values_list("pk", flat=True))
+        for row in rows:
+            row.is_standing = row.pk in ids
 
     @admin.display(description="Key")
     def title(self, row: ScheduledPull) -> str:
-        return widgets.noted(row.key, widgets.code(row.feed))
+        return widgets.noted(row.key, owner(row.feed, row.account))
 
-    def state(self, row: ScheduledPull) -> str:
-        return widgets.noted(widgets.pill(state_of(row)), widgets.cause(row.problem or row.error))
+    def state(self, row: Any) -> str:
+        cause = row.problem or row.error or failures.in_words(row.failure)
+        return widgets.noted(widgets.pill(state_of(row)), widgets.cause(cause))
 
     @admin.display(description="Pace")
     def schedule(self, row: ScheduledPull) -> str:
         return widgets.noted(row.describe(), "" if row.priority is None else f"Priority: {priority_name(row.priority)}")
 
     def next_tick(self, row: ScheduledPull) -> str:
-        return widgets.when(row.next_at if row.enabled and not row.problem else None)
+        return widgets.due(row.next_at if row.enabled and not row.problem else None)
 
-    def facts(self, row: ScheduledPull) -> Facts:
+    def facts(self, row: Any) -> Facts:
         return {
             "State": self.state(row),
+            "Its pulls wait for": waiting.hold_on(row.feed, row.account),
             "Feed": widgets.link(self.url(Pull, feed=row.feed), row.feed),
+            "Account": account_link(self, row.account),
             "Pace": self.schedule(row),
-            "Next tick": widgets.exactly(row.next_at) if row.enabled else None,
+            "Set up by code": "At each start. So it can be disabled, but not cancelled." if row.is_standing else None,
+            "Set over the code's": ", ".join(row.overridden),
+            "Next tick": widgets.due(row.next_at, widgets.exactly) if row.enabled else None,
             "Last tick": widgets.exactly(row.last_slot),
             "Ticks": f"{row.fired:,}, and {row.missed:,} missed" if row.missed else f"{row.fired:,}",
             "Queue": widgets.link(self.url(QueuedPull, feed=row.feed), "Its feed's queued pulls"),

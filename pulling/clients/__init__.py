@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pulling.clients.base import Client, ConcurrentClient
 from pulling.transport import ConnectionOptions
-from pulling.transport.hop import Hop
+from pulling.transport.client import Client, ConcurrentClient
+from pulling.transport.hop import Hop, NoSlotYet
 
 if TYPE_CHECKING:
     from pulling.clients.curl import CurlClient
     from pulling.clients.requests import RequestsClient
 
-__all__ = ["Client", "ConcurrentClient", "ConnectionOptions", "CurlClient", "Hop", "RequestsClient"]
+__all__ = ["Client", "ConcurrentClient", "ConnectionOptions", "CurlClient", "Hop", "NoSlotYet", "RequestsClient"]
 
 _MODULES = {"CurlClient": "pulling.clients.curl", "RequestsClient": "pulling.clients.requests"}
 

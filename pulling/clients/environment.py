@@ -2,8 +2,9 @@
 
 import os
 from functools import lru_cache
+from urllib.request import getproxies_environment
 
-from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, prepend_scheme_if_needed, select_proxy
+from requests.utils import DEFAULT_CA_BUNDLE_PATH, prepend_scheme_if_needed, select_proxy, should_bypass_proxies
 
 from pulling.errors import Unsendable
 from pulling.transport.options import ConnectionOptions, Path
@@ -20,8 +21,10 @@ def proxy_for(origin: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _proxy_for(origin: str, _variables: tuple[str | None, ...]) -> str | None:
-    proxy = select_proxy(origin, get_environ_proxies(origin))
-    if not proxy:
+    # On macOS, requests asks the system's settings when the environment names no proxy, and that can crash a process
+    # that was forked. So it is asked about `no_proxy` only once a proxy has been found.
+    proxy = select_proxy(origin, getproxies_environment())
+    if not proxy or should_bypass_proxies(origin, no_proxy=None):
         return None
     return proxy if "://" in proxy else prepend_scheme_if_needed(f"//{proxy}", "http")
 

@@ -1,13 +1,12 @@
 from django.db import models
 
-from scheduled_actions.engine.schema import ExactCharField, Row, SparseIndex
-from scheduled_actions.engine.storable import PATH_LENGTH
+from scheduled_actions.engine import ExactCharField, Row, SparseIndex, storable
 
 
 class FeedState(Row):
     """Whether a feed with a `stale_after` is stale. The row appears when the feed is first pulled."""
 
-    feed = ExactCharField(max_length=PATH_LENGTH, unique=True)
+    feed = ExactCharField(max_length=storable.PATH_LENGTH, unique=True)
     watched_since = models.DateTimeField()
     stale_since = models.DateTimeField(null=True)
     check_at = models.DateTimeField(null=True)

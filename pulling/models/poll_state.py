@@ -6,17 +6,28 @@ from typing import Any, ClassVar
 from django.db import IntegrityError, models
 from django.db.transaction import atomic
 
+from pulling.accounts import NEEDS_ACCOUNTS
+from pulling.echoes import response_from_json
 from pulling.request import Request
-from pulling.response import Response
-from scheduled_actions.engine import clock, queue
-from scheduled_actions.engine.awaitable import Ending
-from scheduled_actions.engine.code import needing
-from scheduled_actions.engine.models import Job
-from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
-from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH
+from scheduled_actions.batches import joining
+from scheduled_actions.engine import (
+    Ending,
+    ExactCharField,
+    ExactJSONField,
+    Job,
+    PrimaryQuerySet,
+    Ref,
+    Row,
+    SparseIndex,
+    clock,
+    code_paths,
+    queue,
+    storable,
+)
 
 LANE = "polls"
-REF = "poll:"
+REF = "poll"
+REQUEST_REF = "pollrequest"  # Of the pull that a poll has queued.
 FEED = "feed:"
 STEPS = ("source", "until_true", "then", "on_failure")
 
@@ -29,12 +40,17 @@ def ended_as(status: str) -> dict[str, Any]:
     return {"status": status, "ended_at": clock.now(), "live_key": None, "next_poll_at": None}
 
 
+def _add_job(code: str, ref: str) -> None:
+    joining.join(lambda key: queue.enqueue(LANE, [{"code": code, "ref": ref}], batch=key))
+
+
 class PollStateQuerySet(PrimaryQuerySet["PollState"]):
     def start(self, plan: dict[str, Any], timeout: float | None, key: str | None) -> "PollState":
         """Do the work of `Poll.execute`."""
         source, now = plan["source"], clock.time()
         functions = [plan[step].get("function") for step in STEPS if step in plan]
-        code = needing(FEED + source["feed"] if "feed" in source else None, *functions, plan["retry"]["when"])
+        feed, account = FEED + source["feed"] if "feed" in source else None, source.get("account")
+        code = code_paths.needing(feed, *functions, plan["retry"]["when"], account and NEEDS_ACCOUNTS)
         while True:
             if key is not None and (going := self.filter(live_key=key).first()):
                 if going.pk != _calling_back.get():
@@ -44,6 +60,7 @@ class PollStateQuerySet(PrimaryQuerySet["PollState"]):
                 with atomic():
                     state = self.create(
                         name=source.get("feed") or source["function"],
+                        account=account,
                         plan=plan,
                         key=key or "",
                         live_key=key,
@@ -51,7 +68,7 @@ class PollStateQuerySet(PrimaryQuerySet["PollState"]):
                         next_poll_at=clock.at(now),
                         timeout_at=None if timeout is None else clock.at(now + timeout),
                     )
-                    queue.enqueue(LANE, [{"code": code, "ref": state.job_ref}])
+                    _add_job(code, state.job_ref)
                     return state
             except IntegrityError:
                 # A locking read sees the rival's row even where this transaction's snapshot is older.
@@ -68,7 +85,7 @@ class PollStateQuerySet(PrimaryQuerySet["PollState"]):
         """Cancel those that are going, but for one whose callback this is: that has ended, as far as it can see."""
         ids = list(self.going().exclude(pk=_calling_back.get() or 0).values_list("pk", flat=True))
         with atomic():
-            count = queue.cancel_refs([f"{REF}{pk}" for pk in ids])
+            count = queue.cancel_refs([str(Ref(REF, pk)) for pk in ids])
             for first in range(0, len(ids), queue.BATCH):  # One that is still stopping no longer answers to its id.
                 PollState.objects.filter(pk__in=ids[first : first + queue.BATCH]).exclude(live_key=None).update(
                     live_key=None
@@ -96,16 +113,19 @@ class PollState(Row):
         ANSWERED = "answered", "Has an answer to judge"
         SATISFIED = "satisfied", "Running its callback"
 
-    name = ExactCharField(max_length=PATH_LENGTH, help_text="The function or the feed that is polled.")
-    key = ExactCharField(max_length=NAME_LENGTH, default="", db_index=True, help_text="The `id` given to `execute`.")
-    live_key = ExactCharField(max_length=NAME_LENGTH, null=True, unique=True)
-    plan = models.JSONField(help_text="Its functions, keywords and delays. It may hold secrets: mask it for show.")
+    name = ExactCharField(max_length=storable.PATH_LENGTH, help_text="The function or the feed that is polled.")
+    key = ExactCharField(
+        max_length=storable.NAME_LENGTH, default="", db_index=True, help_text="The `id` given to `execute`."
+    )
+    account = ExactCharField(max_length=storable.NAME_LENGTH, null=True, db_index=True)
+    live_key = ExactCharField(max_length=storable.NAME_LENGTH, null=True, unique=True)
+    plan = ExactJSONField(help_text="Its functions, keywords and delays. It may hold secrets: mask it for show.")
     status = models.CharField(max_length=10, choices=Status, default=Status.POLLING.value, db_index=True)
     stage = models.CharField(max_length=10, choices=Stage, default=Stage.WAITING.value)
     iteration = models.BigIntegerField(default=0, help_text="The polls made so far.")
     errors = models.BigIntegerField(default=0, help_text="In a row.")
     error = models.TextField(default="")
-    result = models.JSONField(null=True, help_text="What satisfied the condition. Of a request, `Response.to_json()`.")
+    result = ExactJSONField(null=True, help_text="What satisfied the condition. Of a request, `Response.to_json()`.")
     started_at = models.DateTimeField()
     next_poll_at = models.DateTimeField(null=True)
     timeout_at = models.DateTimeField(null=True)
@@ -124,7 +144,7 @@ class PollState(Row):
 
     @property
     def job_ref(self) -> str:
-        return f"{REF}{self.pk}"
+        return str(Ref(REF, self.pk))
 
     def ending(self) -> Ending | None:
         if self.status == self.Status.POLLING:
@@ -139,7 +159,7 @@ class PollState(Row):
         """Return a stored result as user code gets it: of a request, the `Response`."""
         if "feed" not in self.plan["source"]:
             return result
-        response = Response.from_json(result)
+        response = response_from_json(result)
         response.request = Request.from_stored(self.plan["source"]["request"])
         return response
 
@@ -164,4 +184,4 @@ class PollState(Row):
             # The job's lock comes before the poll's, everywhere.
             job = Job.objects.filter(ref=self.job_ref, state=Job.State.WAITING)
             between = PollState.objects.filter(pk=self.pk, stage=self.Stage.WAITING)
-            return bool(job.locked() and between.update(next_poll_at=clock.now()) and queue.hasten(job))
+            return bool(job.locked() and between.update(next_poll_at=clock.now()) and queue.bring_forward(job))

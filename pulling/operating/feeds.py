@@ -1,16 +1,17 @@
 """Each feed's freshness and statistics."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
 from pulling.feed import Feed, feeds
-from pulling.models import FeedState, Pull, Statistics, Tally
+from pulling.models import Failure, FeedState, Statistics, Tally
+from pulling.operating.failures import is_providers, is_throttling
 from scheduled_actions.durations import to_seconds
 from scheduled_actions.engine import clock
 
-LOOK_BACK = 500
+NEWS_FOR = timedelta(days=1)  # A failure that is older, and that nothing has been tried since, is no longer reported.
 
 
 class FeedReport(NamedTuple):
@@ -18,6 +19,7 @@ class FeedReport(NamedTuple):
     feed: type[Feed] | None
     statistics: Statistics
     watched_since: datetime | None
+    failure: Failure | None = None
 
     @property
     def stale_after(self) -> float | None:
@@ -40,6 +42,8 @@ class FeedReport(NamedTuple):
             return "removed"
         if self.stale:
             return "stale"
+        if is_throttling(self.failure):
+            return "throttled"
         return "failing" if bad and (not good or bad > good) else "fresh" if good else "unused"
 
     @property
@@ -51,14 +55,22 @@ def feed_reports() -> list[FeedReport]:
     totals = Tally.objects.statistics()
     watched = dict(FeedState.objects.values_list("feed", "watched_since"))
     paths = sorted({*feeds.choices, *totals})
-    return [FeedReport(path, feeds.find(path), totals[path], watched.get(path)) for path in paths]
+    failures = Tally.objects.failures(totals)
+    return [FeedReport(path, feeds.find(path), totals[path], watched.get(path), failures.get(path)) for path in paths]
 
 
-def last_errors() -> dict[str, str]:
-    """Return the latest error of each feed that is among the latest failures."""
-    failures: Any = Pull.objects.filter(status=Pull.Status.FAILED).order_by("-ended_at")[:LOOK_BACK]
-    newest = dict(reversed(failures.values_list("feed", "pk")))
-    return dict(Pull.objects.filter(pk__in=[0, *newest.values()]).values_list("feed", "error"))
+def provider_failures() -> dict[str, Failure]:
+    """Describe the providers whose latest try failed, whichever of their feeds it was for."""
+    reports, found = [each for each in feed_reports() if each.queue], {}
+    for name in {each.queue for each in reports if each.failure}:
+        own = [each for each in reports if each.queue == name]
+        good = max(filter(None, (each.statistics.last_success_at for each in own)), default=None)
+        after = max(filter(None, (good, clock.now() - NEWS_FOR)))
+        failing = sorted((at, each.failure) for each in own if each.failure and (at := each.statistics.last_failure_at))
+        latest = [failure for at, failure in failing if at > after]
+        if failure := Failure.joined(filter(is_providers, latest)) or Failure.joined(latest):
+            found[str(name)] = failure._replace(since=max(failure.since, good or failure.since))
+    return found
 
 
 def of_feed(rows: QuerySet[Any], path: str, field: str = "feed") -> QuerySet[Any]:

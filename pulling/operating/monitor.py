@@ -1,26 +1,26 @@
-"""Watches feeds, providers, schedules and polls."""
+"""Watches feeds, providers, accounts, schedules and polls."""
 
+from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count, Max, Min, Q
 
 from pulling.feed import feeds
-from pulling.models import FeedState, PollState, ProviderState, Pull, QueuedPull, ScheduledPull
-from pulling.models.poll_state import FEED
+from pulling.models import AccountState, FeedState, ProviderState, QueuedPull, ScheduledPull, SyncRun
 from pulling.models.poll_state import LANE as POLL_LANE
-from pulling.models.tally import COUNTS
-from pulling.operating import schedules
-from pulling.operating.feeds import FeedReport, feed_reports, last_errors
+from pulling.models.sync_run import LANE as SYNC_LANE
+from pulling.operating import accounts, blame, failures, loads, metrics, runs, schedules, waiting
+from pulling.operating.backlogs import Backlogs
+from pulling.operating.feeds import NEWS_FOR, FeedReport, feed_reports
 from pulling.operating.providers import Usage
+from pulling.polls.lane import code_needed
 from pulling.provider import providers
-from pulling.queueing import LANE
-from scheduled_actions.engine.code import AND, load_function
-from scheduled_actions.engine.errors import CodeMissing
-from scheduled_actions.models import Job
-from scheduled_actions.monitoring.engine import overdue, why_unserved
+from pulling.queues import ACCOUNT_LANE, LANES
+from scheduled_actions.engine import CodeMissing, Ref
+from scheduled_actions.models import Job, MissingCode
+from scheduled_actions.monitoring.engine import lacking_code, rows_without_code, why_unserved
 from scheduled_actions.monitoring.health import MOST_OF_A_KIND, Load, Metric, Missing, Monitor, Problem, and_more
 from scheduled_actions.operating import words
 
@@ -33,124 +33,152 @@ class PullingMonitor(Monitor):
     @cached_property
     def usages(self) -> dict[str, Usage]:
         """Those of the providers, and of the origins that are closed."""
-        wanted = Q(name__in=providers.defined) | Q(enabled=False) | Q(paused_until__gt=self.report.now)
+        wanted = (
+            Q(name__in=providers.defined)
+            | Q(enabled=False)
+            | Q(paused_until__gt=self.report.now)
+            | Q(probe_at__isnull=False)
+        )
         return {state.name: Usage(state) for state in ProviderState.objects.filter(wanted).order_by("name")}
 
     @cached_property
-    def last_ends(self) -> dict[str, datetime]:
-        """When a pull of each provider last ended."""
-        ends = [
-            (moment, feed.queue)
-            for feed in self.feeds
-            for moment in (feed.statistics.last_success_at, feed.statistics.last_failure_at)
-            if moment and feed.queue
-        ]
-        return {queue: moment for moment, queue in sorted(ends)}
+    def backlogs(self) -> Backlogs:
+        return Backlogs(self.report, self.feeds, self.usages)
+
+    @cached_property
+    def account_counts(self) -> Counter[tuple[str, str]]:
+        return accounts.count_by_status(AccountState.objects.all())
+
+    def regroup(self, all_loads: list[Load]) -> list[Load]:
+        return loads.by_provider(all_loads)
 
     def problems(self) -> Iterator[Problem]:
         yield from self._feeds()
-        closed = [self._closed(usage) for usage in self.usages.values() if usage.closure()]
-        yield from and_more(closed[:MOST_OF_A_KIND], len(closed), "providers are closed", ProviderState)
-        broken = ScheduledPull.objects.filter(schedules.STATES["broken"], enabled=True).defer("tickets")
+        yield from self._syncs()
+        closed = [self._closed(name, usage) for name, usage in self.usages.items() if usage.closure()]
+        yield from and_more(closed[:MOST_OF_A_KIND], len(closed), "closed provider", ProviderState)
+        yield from self._accounts("revoked", "-revoked_at")
+        yield from self._accounts("down", "pk")
+        yield from self._held_for_missing_code()
+        yield from self._schedules_without_code()
+        yield from self.backlogs.out_of_quota()
+        yield from self.backlogs.accounts_out_of_quota()
+        broken = ScheduledPull.objects.filter(schedules.STATES["broken"], enabled=True).defer("stored_templates")
         shown = [
             Problem(
                 "broken_schedule",
-                f"The schedule {row} of {words.short(row.feed)} is broken",
+                f"The schedule {row.key} of {words.short(row.feed)} is broken",
                 words.summary(row.problem or row.error),
                 model=ScheduledPull,
                 pk=row.pk,
             )
             for row in broken.order_by("pk")[:MOST_OF_A_KIND]
         ]
-        yield from and_more(
-            shown, broken.count() if shown else 0, "schedules are broken", ScheduledPull, state="broken"
-        )
+        yield from and_more(shown, broken.count() if shown else 0, "broken schedule", ScheduledPull, state="broken")
 
-    def _closed(self, usage: Usage) -> Problem:
-        state = usage.row
-        title = f"{words.short(state.name)} is {'paused' if state.enabled else 'disabled'}"
-        return Problem("closed_provider", title, usage.closure() or "", model=ProviderState, pk=state.pk)
+    def _accounts(self, status: str, order: str) -> list[Problem]:
+        total = sum(count for (_, each), count in self.account_counts.items() if each == status)
+        rows = accounts.with_status(AccountState.objects.defer("credentials"), status).order_by(order)
+        shown = [
+            Problem(
+                f"{status}_account",
+                f"The account {row.key} of {words.short(row.provider)} is {status}",
+                Usage(row).closure() or "",
+                model=AccountState,
+                pk=row.pk,
+            )
+            for row in rows[: min(total, MOST_OF_A_KIND)]
+        ]
+        return and_more(shown, total, f"{status} account", AccountState, status=status)
+
+    def _held_for_missing_code(self) -> Iterator[Problem]:
+        held: Any = Job.objects.filter(state=Job.State.HELD, lane=ACCOUNT_LANE, code__in=MissingCode.everywhere())
+        for code, count, oldest in held.values_list("code").annotate(Count("pk"), Min("due_at")).order_by("code"):
+            yield lacking_code(code, count, is_overdue=oldest < self.report.overdue_before)
+
+    def _schedules_without_code(self) -> list[Problem]:
+        enabled: Any = ScheduledPull.objects.filter(enabled=True).exclude(feed__in=feeds.choices).values_list("feed")
+        found = [
+            rows_without_code(ScheduledPull, [path], count, first, feed=path)
+            for path, count, first in enabled.annotate(Count("pk"), Min("pk")).order_by("feed")
+            if not feeds.find(path)
+        ]
+        return and_more(found[:MOST_OF_A_KIND], len(found), "missing feed", ScheduledPull)
+
+    def _closed(self, name: str, usage: Usage) -> Problem:
+        title = f"{words.short(name)} is {'paused' if usage.state == 'throttled' else usage.state}"
+        return Problem("closed_provider", title, usage.closure() or "", model=ProviderState, pk=usage.row.pk)
 
     def _feeds(self) -> Iterator[Problem]:
-        errors = last_errors()
-        for state in ("stale", "failing"):
+        for state in ("stale", "failing", "throttled"):
             found = [feed for feed in self.feeds if feed.state == state and self._matters(feed)]
-            shown = [self._feed(feed, errors.get(feed.path, "")) for feed in found[:MOST_OF_A_KIND]]
-            yield from and_more(shown, len(found), f"feeds are {state}", FeedState)
+            shown = [self._feed(feed) for feed in found[:MOST_OF_A_KIND]]
+            yield from and_more(shown, len(found), f"{state} feed", FeedState)
+
+    def _syncs(self) -> list[Problem]:
+        failed = runs.with_status(SyncRun.objects.all(), runs.STILL_FAILED)
+        found = list(failed.values_list("sync").annotate(Count("pk"), Max("pk")).order_by("sync"))
+        counts = {latest: count for _, count, latest in found[:MOST_OF_A_KIND]}
+        shown = [self._sync(run, counts[run.pk]) for run in SyncRun.objects.filter(pk__in=counts).order_by("sync")]
+        return and_more(shown, len(found), "failed sync", SyncRun, status=runs.STILL_FAILED)
+
+    def _sync(self, run: SyncRun, count: int) -> Problem:
+        title, cause = f"The latest run of {words.short(run.sync)} failed", words.summary(run.error)
+        if count == 1:
+            return Problem("failed_sync", title, f"{runs.subject_of(run)}: {cause}", model=SyncRun, pk=run.pk)
+        title = f"{title}, for {count:,} accounts or sets of keywords"
+        filters = {"sync": run.sync, "status": runs.STILL_FAILED}
+        return Problem("failed_sync", title, f"The last: {cause}", model=SyncRun, filters=filters)
 
     def _matters(self, feed: FeedReport) -> bool:
-        """A feed whose last pull failed long ago, and which has not been pulled since, is no news."""
         failed_at = feed.statistics.last_failure_at
-        return feed.stale or bool(failed_at and (self.report.now - failed_at).days < 1)
+        return feed.stale or bool(failed_at and self.report.now - failed_at < NEWS_FOR)
 
-    def _feed(self, feed: FeedReport, error: str) -> Problem:
-        good, bad = feed.statistics.last_success_at, feed.statistics.last_failure_at
+    def _feed(self, feed: FeedReport) -> Problem:
+        good = feed.statistics.last_success_at
         last = f"its last good response was {words.since(good)} ago" if good else "it has had no good response"
-        title, kind = f"{words.short(feed.path)} is {feed.state}: {last}", f"{feed.state}_feed"
+        title = f"{words.short(feed.path)} is {feed.state}: {last}"
+        kind = "stale_feed" if feed.stale else "failing_feed"
         usage = self.usages.get(feed.queue or "")
-        if usage and (usage.closure() or usage.spent_quota()):
-            cause = f"{words.short(usage.row.name)} is closed. {usage.closure() or usage.restraint(0, None)}"
+        if usage and (closure := usage.closure() or usage.shortfall()):
+            cause = f"Its pulls wait for {words.short(str(usage.row))}. {closure}"
             return Problem(kind, title, cause, model=ProviderState, pk=usage.row.pk)
-        if bad and not (good and good > bad) and (self.report.live or not feed.stale):
-            cause = words.summary(error) or "Its last pull failed."
-            return Problem(kind, title, cause, model=Pull, filters={"feed": feed.path, "status": "failed"})
+        if feed.failure and (self.report.serving or not feed.stale):
+            cause = failures.in_words(feed.failure, "Throttled" if feed.state == "throttled" else "Failing")
+            cause = f"{words.sentence(cause)} {blame.of([feed.path], feed.failure).in_words()}".strip()
+            return Problem(kind, title, cause, model=FeedState, filters={"feed": feed.path})
         cause = "No pull of it has ended since: see whether any is scheduled, or is being retried."
-        cause = cause if self.report.live else "There is no cluster to pull it."
+        cause = cause if self.report.serving else why_unserved(self.report.live)
         return Problem(kind, title, cause, model=QueuedPull, filters={"feed": feed.path})
 
     def explain(self, load: Load) -> Problem | None:
-        if load.lane == POLL_LANE:
-            return overdue(load, why_unserved(self.report.live), PollState, status="polling")
-        if load.lane != LANE:
-            return None
-        provider = providers.find(load.queue)
-        usage = self.usages.get(provider.dotted_path if provider else load.queue)
-        if usage and (cause := usage.closure() or (self.report.live and self._restraint(usage, load))):
-            waited = words.since(load.oldest or self.report.now)
-            title = (
-                f"{words.counted(load.ready, 'pull')} held back by {words.short(load.queue)}, the oldest for {waited}"
-            )
-            return Problem("backlog", title, str(cause), model=QueuedPull, filters={"provider": load.queue})
-        return overdue(load, why_unserved(self.report.live), QueuedPull, provider=load.queue)
+        return self.backlogs.explain(load)
 
-    def _restraint(self, usage: Usage, load: Load) -> str | None:
-        if (resumed := usage.row.paused_until) and resumed > self.report.overdue_before:
-            return f"Its pause ended {words.relative(resumed)}."
-        return usage.restraint(load.running, self.last_ends.get(usage.row.name))
+    def waits(self, jobs: list[Job]) -> dict[int, str | None]:
+        pulls: list[Any] = list(QueuedPull.objects.filter(pk__in=[job.pk for job in jobs if job.lane in LANES]))
+        waiting.note_waits(pulls)
+        found = {pull.pk: pull.waits_for for pull in pulls}
+        job_of = {Ref.parse(job.ref).id: job for job in jobs if job.lane == SYNC_LANE}
+        running: list[Any] = list(SyncRun.objects.filter(pk__in=job_of, status=SyncRun.Status.RUNNING))
+        runs.prepare(running)
+        return found | {job_of[run.pk].pk: run.held_by for run in running}
 
     def missing_code(self) -> Iterator[Missing]:
-        stored: list[tuple[str, Any]] = [
-            ("scheduled pulls", ScheduledPull.objects.values_list("feed")),
-            ("queued pulls", QueuedPull.objects.values_list("code")),
+        stored: list[tuple[str, Any, str]] = [
+            ("scheduled pulls", ScheduledPull.objects.all(), "feed"),
+            ("sync runs", SyncRun.objects.going(), "sync"),
+            ("queued pulls", QueuedPull.objects.all(), "code"),
         ]
-        for what, rows in stored:
-            yield from (
-                Missing(what, path, count) for path, count in rows.annotate(Count("pk")) if not feeds.find(path)
-            )
+        for what, rows, field in stored:
+            gone = rows.count_rare(field, is_wanted=lambda path: not feeds.find(path))
+            yield from (Missing(what, path, count) for path, count in gone)
         polls = Job.objects.filter(state__in=list(Job.State), lane=POLL_LANE).values_list("code")
         for code, count in polls.annotate(Count("pk")):
-            for path in code.split(AND):
+            for path, load in code_needed(code):
                 try:
-                    feeds.get(path.removeprefix(FEED)) if path.startswith(FEED) else load_function(path)
+                    load(path)
                 except CodeMissing:
-                    yield Missing("polls", path.removeprefix(FEED), count)
+                    yield Missing("polls", path, count)
 
     def metrics(self) -> Iterator[Metric]:
-        known, usages = [feed for feed in self.feeds if feed.feed], self.usages.items()
-        pulls: Any = {(feed.path, name): getattr(feed.statistics, name) for feed in known for name in COUNTS}
-        stale: Any = {(feed.path,): feed.stale for feed in known if feed.stale_after}
-        good: Any = {(feed.path,): at.timestamp() for feed in known if (at := feed.statistics.last_success_at)}
-        quotas: dict[Any, Any] = {(name, use.limit): use for name, usage in usages for use in usage.quotas()}
-        yield Metric("pulls", "A feed's lifetime statistics.", pulls, ("feed", "outcome"), counter=True)
-        yield Metric("feed_stale", "1 while a feed is past its stale_after.", stale, ("feed",))
-        yield Metric("feed_last_success_timestamp_seconds", "When a feed last had a good response.", good, ("feed",))
-        yield Metric("provider_enabled", "0 while disabled.", {(n,): u.row.enabled for n, u in usages}, ("provider",))
-        yield Metric("provider_paused", "1 while paused.", {(n,): u.row.paused for n, u in usages}, ("provider",))
-        labels = ("provider", "limit")
-        yield Metric(
-            "provider_quota_used", "Requests within a quota's period.", {k: q.used for k, q in quotas.items()}, labels
-        )
-        yield Metric(
-            "provider_quota_size", "Requests that a quota allows.", {k: q.of for k, q in quotas.items()}, labels
-        )
-        yield Metric("polls_going", "Polls that have not ended.", {(): PollState.objects.going().count()})
+        return metrics.of(self.feeds, self.usages, self.account_counts)

@@ -5,14 +5,14 @@ from typing import Any
 
 from logging_json.masking import mask_data
 from pulling.models import PollState
-from pulling.models.queued_pull import stored_request
+from pulling.models.queued_pull import stored_requests
 
 
 def shown_plan(state: PollState) -> Any:
     """Of a request, give only the method and the URL: its headers and body may hold anything."""
     plan = state.plan
     if source := _polled_request(state):
-        request = stored_request(source["feed"], json.dumps(source.get("request")))
+        [request] = stored_requests(source["feed"], [json.dumps(source.get("request"))], state.account)
         plan = plan | {"source": {"feed": source["feed"], "request": f"{request.method} {request.shown_url}"}}
     return mask_data(plan)
 

@@ -8,9 +8,7 @@ from django.apps import apps
 
 from pulling.request import Request
 from scheduled_actions.durations import Duration, to_seconds
-from scheduled_actions.engine.code import check_arguments, function_path
-from scheduled_actions.engine.retry import Retry
-from scheduled_actions.engine.storable import check_integer, check_json, check_name
+from scheduled_actions.engine import Retry, code_paths, storable
 
 if TYPE_CHECKING:
     from pulling.models import PollState
@@ -52,7 +50,9 @@ class Poll:
 
     def add_delay(self, until_iteration: int, delay: Duration) -> Self:
         """Wait this long after each poll up to that one. The last delay holds from then on."""
-        return self._with(_delays=self._delays | {check_integer(until_iteration, "until_iteration", least=1): delay})
+        return self._with(
+            _delays=self._delays | {storable.check_integer(until_iteration, "until_iteration", least=1): delay}
+        )
 
     def timeout(self, timeout: Duration | None) -> Self:
         """Give up this long after the start; with -1 or None, never. There is always one poll."""
@@ -64,7 +64,7 @@ class Poll:
 
     def max_errors(self, count: int) -> Self:
         """Fail after this many errors in a row. By default an error is only a miss."""
-        return self._with(_max_errors=check_integer(count, "max_errors", least=1))
+        return self._with(_max_errors=storable.check_integer(count, "max_errors", least=1))
 
     def retry(self, rule: Retry) -> Self:
         """Set how a `then` callback that raises is tried again: by default three times, from 5 s apart."""
@@ -87,7 +87,7 @@ class Poll:
             "retry": self._retry.to_json(),
         }
         timeout = None if self._timeout is None else to_seconds(self._timeout, "timeout")
-        key = None if id is None else check_name(id, "id")
+        key = None if id is None else storable.check_name(id, "id")
         state: PollState = apps.get_model("pulling.PollState").objects.start(plan, timeout, key)
         return state
 
@@ -101,8 +101,13 @@ def _stored(name: str, code: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     if name == "source" and isinstance(code, Request):
         if code.feed is None or keywords:
             raise ValueError("To poll a request, make it with YourFeed.request(...), and give Poll no keywords.")
-        return {"feed": code.feed.dotted_path, "request": code.stored()}
+        request = code.feed.with_account(code)
+        account = {} if request.account is None else {"account": request.account}
+        return {"feed": code.feed.dotted_path, "request": request.stored(), **account}
     field = "The poll's function" if name == "source" else name
-    stored = {"function": function_path(code, field), "keywords": check_json(keywords, f"{field}'s keywords")}
-    check_arguments(code, field, *([] if name == "source" else ["result"]), **keywords)
+    stored = {
+        "function": code_paths.function_path(code, field),
+        "keywords": storable.check_json(keywords, f"{field}'s keywords"),
+    }
+    code_paths.check_arguments(code, field, *([] if name == "source" else ["result"]), **keywords)
     return stored

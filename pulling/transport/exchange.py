@@ -3,21 +3,27 @@
 import os
 import socket
 import ssl
-from io import BytesIO
+import sys
 from time import monotonic
 
 from pulling import errors
 from pulling.headers import Headers, HeaderSource
-from pulling.response import Response
-from pulling.transport import outgoing, urls
+from pulling.response import Response, StreamedResponse
+from pulling.transport import outgoing, redirects, resources, signing, urls
+from pulling.transport.body import Body
 from pulling.transport.compression import decompress, too_large
-from pulling.transport.hop import Hop
-
-MOST_REDIRECTS = 10
-_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+from pulling.transport.hop import Hop, NoPermit
+from pulling.transport.memory import SMALL
+from pulling.transport.streams import StreamBody
 
 # How a client's work on a hop ended: with a status and headers, or with what it raised.
 Outcome = tuple[int, HeaderSource] | Exception
+
+LONGEST_ERROR = 50_000_000  # For a fetch that streams. Only a 2xx body stays out of memory.
+
+
+class NoRoom(Exception):
+    """The body needs more memory than was allowed. The hop is unchanged, and can be concluded later."""
 
 
 def begin(hop: Hop) -> None:
@@ -25,10 +31,12 @@ def begin(hop: Hop) -> None:
     fetch = hop.fetch
     hop.began = monotonic()
     hop.deadline = hop.began + fetch.timeout - hop.spent
-    hop.received = BytesIO()
+    hop.received = StreamBody() if fetch.streams else Body()
     origin, userinfo, target = urls.split(hop.address)
-    hop.origin = origin
-    own, secret = fetch.headers, None
+    hop.origin = fetch.last_origin = origin
+    if fetch.permit is not None and not fetch.permit.is_open():
+        raise NoPermit
+    own, secret, auth = fetch.headers, None, None
     if hop.redirects:
         first_origin, first_userinfo, _ = urls.split(fetch.url)
         if origin == first_origin:
@@ -37,10 +45,15 @@ def begin(hop: Hop) -> None:
             own = outgoing.harmless(own)
         if own and hop.method != fetch.method:
             own = outgoing.bodiless(own)
-    if (credentials := fetch.credentials) is not None and credentials.origin == origin:
-        secret = credentials.headers
-        if credentials.params:
-            target = urls.with_params(target, credentials.params)
+    if fetch.conditions is not None and (conditions := fetch.conditions.headers_for(hop.address)):
+        own = {**conditions, **(own or {})}
+    if (credentials := fetch.credentials) is not None:
+        if fetch.secrets is None:
+            fetch.secrets = credentials.secrets
+        if credentials.origin == origin:
+            secret, auth = credentials.headers, credentials.auth
+            if credentials.query:
+                target = urls.with_query(target, credentials.query)
     if hop.body is None and hop.method in ("POST", "PUT", "PATCH"):
         hop.body = b""  # Servers insist on a Content-Length with these.
     hop.target = target
@@ -51,62 +64,88 @@ def begin(hop: Hop) -> None:
         )
     else:
         hop.headers = outgoing.DEFAULT_HEADERS
+    if hop.cookies is not None:
+        redirects.add_cookies(hop, hop.cookies)
+    if auth is not None:
+        signing.sign(hop, auth)
 
 
-def conclude(hop: Hop, outcome: Outcome) -> Hop | None:
-    """Return the hop that a redirect leads to, or else give the fetch its response or its error."""
-    if not isinstance(outcome, Exception):
+def conclude(hop: Hop, outcome: Outcome, room: int = sys.maxsize) -> Hop | None:
+    """Return the hop that a redirect leads to, or else give the fetch its response or its error.
+
+    Raise NoRoom if the response's body takes more than `room` bytes.
+    """
+    following = None
+    if isinstance(outcome, Exception):
+        hop.fetch.error = _redacted(hop, outcome)
+        hop.fetch.stopped_hop = hop if isinstance(outcome, NoPermit) else None
+    else:
         try:
-            return _answer(hop, *outcome)
+            following = _answer(hop, outcome[0], outcome[1], room)
+        except NoRoom:
+            raise
         except Exception as error:
-            outcome = error
-    hop.fetch.error = _redacted(hop, outcome)
-    return None
+            hop.fetch.error = _redacted(hop, error)
+    hop.discard_body()
+    return following
 
 
-def _answer(hop: Hop, status: int, header_source: HeaderSource) -> Hop | None:
+def _answer(hop: Hop, status: int, header_source: HeaderSource, room: int) -> Hop | None:
     fetch = hop.fetch
     if not hop.written:
         hop.written = True
         raise errors.PullError("the client sent a request without calling hop.ready()", retryable=False)
     headers = Headers(header_source)
-    content = hop.received.getvalue()
-    if content and "content-encoding" in headers:
-        content = decompress(content, headers["content-encoding"], fetch.max_bytes)
-    if len(content) > fetch.max_bytes:
-        raise too_large(fetch.max_bytes)
-    spent = fetch.timeout - (hop.deadline - monotonic())
+    hop.ended = hop.ended or monotonic()
+    spent = fetch.timeout - (hop.deadline - hop.ended)
     address = hop.address
     if "@" in address or "#" in address:
         origin, _, target = urls.split(address)
         address = origin + target
-    if status in _REDIRECTS and headers.get("location"):
-        return _follow(hop, status, address, headers.get_all("location")[0], spent)
-    fetch.response = Response(status, headers, content, address, spent)
+    if status in redirects.STATUSES and headers.get("location"):
+        following = redirects.follow(hop, status, address, headers)
+        following.spent = spent
+        return following
+    try:
+        if not fetch.streams:
+            fetch.response = Response(status, headers, _content(hop, headers, room, fetch.max_bytes), address, spent)
+        else:
+            fetch.response = _answer_to_a_stream(hop, status, headers, room, address, spent)
+    except errors.TooLarge as error:
+        error.status, error.headers = status, headers
+        raise
+    fetch.response.secrets = fetch.secrets
     return None
 
 
-def _follow(hop: Hop, status: int, base: str, location: str, spent: float) -> Hop:
-    fetch = hop.fetch
-    fetch.redirected = True
-    if hop.redirects == MOST_REDIRECTS:
-        raise errors.TooManyRedirects(f"more than {MOST_REDIRECTS} redirects")
-    hop.time_left()
-    following = Hop(fetch, hop.gate)
-    try:
-        following.address = urls.resolve(base, location)
-    except ValueError:
-        raise errors.BadRedirect("a redirect leads to no valid HTTP or HTTPS URL") from None
-    if fetch.credentials is not None and fetch.credentials.params:
-        # Servers copy the query into Location, and the key with it.
-        following.address = urls.without_params(following.address, fetch.credentials.params)
-    if (status == 303 and hop.method != "HEAD") or (status in (301, 302) and hop.method == "POST"):
-        following.method, following.body = "GET", None
-    else:
-        following.method, following.body = hop.method, hop.body
-    following.redirects = hop.redirects + 1
-    following.spent = spent
-    return following
+def _answer_to_a_stream(hop: Hop, status: int, headers: Headers, room: int, address: str, spent: float) -> Response:
+    fetch, body, encoding = hop.fetch, hop.received, headers.get("content-encoding", "")
+    assert isinstance(body, StreamBody)
+    if not 200 <= status < 300:
+        if body.spooled > (max_bytes := min(fetch.max_bytes, LONGEST_ERROR)):
+            raise too_large(max_bytes)
+        return Response(status, headers, _content(hop, headers, room, max_bytes), address, spent)
+    if encoding and room <= SMALL:  # Decompressing may take long, and this thread has other requests to serve.
+        raise NoRoom
+    fetch.file, fetch.counted = body.into_file(encoding, fetch.max_bytes), True
+    return StreamedResponse(status, headers, fetch.file, address, spent)
+
+
+def _content(hop: Hop, headers: Headers, room: int, max_bytes: int) -> bytes:
+    body = hop.received
+    if body.spooled + body.tell() > room:
+        raise NoRoom
+    content = body.with_spooled() if body.spooled else body.getvalue()
+    if content and "content-encoding" in headers:
+        try:
+            content = decompress(content, headers["content-encoding"], min(max_bytes, room))
+        except errors.TooLarge:
+            if room < max_bytes:
+                raise NoRoom from None
+            raise
+    if len(content) > max_bytes:
+        raise too_large(max_bytes)
+    return content
 
 
 def _redacted(hop: Hop, raised: Exception) -> errors.PullError:
@@ -121,6 +160,8 @@ def _redacted(hop: Hop, raised: Exception) -> errors.PullError:
 
 def _translated(hop: Hop, error: Exception) -> errors.PullError:
     """Name the cause of a library's error without using its text."""
+    if resources.is_shortage(error):
+        return errors.OutOfResources("this process is out of file descriptors or memory")
     if isinstance(error, TimeoutError):
         return hop.timed_out()
     if isinstance(error, socket.gaierror):

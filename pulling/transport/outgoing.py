@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 
 from pulling.errors import Unsendable
+from pulling.transport import urls
+from pulling.transport.compression import DECODERS
 
-DEFAULT_HEADERS = {"User-Agent": "Paceline", "Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
+DEFAULT_HEADERS = {"User-Agent": "Paceline", "Accept": "*/*", "Accept-Encoding": ", ".join(DECODERS)}
 
 # Any other header may be a secret, whatever its name.
-_HARMLESS = frozenset(
+HARMLESS = frozenset(
     {"accept", "accept-encoding", "accept-language", "cache-control", "content-encoding", "content-type"}
     | {"if-modified-since", "if-none-match", "range", "user-agent"}
 )
@@ -28,22 +30,26 @@ def merge(*layers: Mapping[str, object] | None) -> dict[str, str]:
                 raise Unsendable("a header's name holds a character that HTTP forbids")
             if value is None:
                 raise Unsendable(f"the header {name} has no value")
-            value = value.decode("latin-1") if isinstance(value, bytes) else str(value)
-            value = value.strip(" \t\r\n")  # A key read from a file ends in a newline.
+            value = value_text(value).strip(" \t\r\n")  # A key read from a file ends in a newline.
             if not _VALUE.fullmatch(value):
                 raise Unsendable(f"the header {name} holds a character that HTTP forbids")
             fields[name.lower()] = name, value
     for name in _FRAMING:
         fields.pop(name, None)
     # Headers copied from a browser ask for codings that could not be decompressed here.
-    if fields["accept-encoding"][1].lower() not in ("identity", "gzip", "deflate"):
+    if not {*fields["accept-encoding"][1].lower().replace(" ", "").split(",")} <= {"identity", *DECODERS}:
         fields["accept-encoding"] = "Accept-Encoding", DEFAULT_HEADERS["Accept-Encoding"]
     return dict(fields.values())
 
 
+def value_text(value: object) -> str:
+    """Return a header's value as it is sent."""
+    return value.decode("latin-1") if isinstance(value, bytes) else urls.as_text(value)
+
+
 def harmless(headers: Mapping[str, str]) -> dict[str, str]:
     """Keep the headers that may follow a redirect to another origin."""
-    return {name: value for name, value in headers.items() if name.lower() in _HARMLESS}
+    return {name: value for name, value in headers.items() if name.lower() in HARMLESS}
 
 
 def bodiless(headers: Mapping[str, str]) -> dict[str, str]:

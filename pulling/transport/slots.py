@@ -9,9 +9,9 @@ from statistics import median_low
 Slot = tuple[float, float]
 
 # The end of a slot is left unused, because a thread may wait this long for the GIL between its check and its write.
-_GUARD = 0.005
-_BRIEF = 1.0
-_LONGEST_NOTICE = 2.0
+_UNUSED_END = 0.005
+_SOON = 1.0
+_LONGEST_CONNECT_TIME = 2.0
 
 
 class Slots:
@@ -25,7 +25,7 @@ class Slots:
         self._unused: list[Slot] = []
         self._starts: list[Slot] = []
         self._connect_times = deque([0.0], maxlen=5)
-        self.notice = 0.0
+        self.connect_time = 0.0
         self.missed: list[Slot] = []  # Those that are over, with nothing written in them.
 
     def __len__(self) -> int:
@@ -38,11 +38,11 @@ class Slots:
         ones, and so call for more new ones still.
         """
         self._connect_times.append(seconds)
-        self.notice = min(median_low(self._connect_times) * 1.25, _LONGEST_NOTICE)
+        self.connect_time = min(median_low(self._connect_times) * 1.25, _LONGEST_CONNECT_TIME)
 
     def add(self, slots: Iterable[Slot]) -> None:
         for not_before, not_after in slots:
-            slot = not_before, not_after - min(_GUARD, (not_after - not_before) / 4)
+            slot = not_before, not_after - min(_UNUSED_END, (not_after - not_before) / 4)
             heappush(self._unused, slot)
             heappush(self._starts, slot)
 
@@ -68,22 +68,22 @@ class Slots:
         """Return a slot in which nothing was written."""
         heappush(self._unused, slot)
 
-    def take_start(self, now: float, started: int, *, crowded: bool) -> bool:
+    def take_start(self, now: float, started: int, *, at_capacity: bool) -> bool:
         """Say whether one more request should start, when `started` have done so and are yet to write.
 
-        While the threads are `crowded`, only a slot that would soon be lost starts one.
+        `at_capacity`, when enough requests are in flight already, only a slot that would soon be missed starts one.
         """
         self.expire(now)
         if self._starts and self.next_start() <= now:
-            if crowded and self._starts[0][1] - now > _BRIEF + self.notice:
+            if at_capacity and self._starts[0][1] - now > _SOON + self.connect_time:
                 return False
             heappop(self._starts)
             return True
         # A request that failed to connect has left its slot behind.
-        return not crowded and len(self._unused) - len(self._starts) > started
+        return not at_capacity and len(self._unused) - len(self._starts) > started
 
     def next_start(self) -> float:
-        return self._starts[0][0] - max(0.0, self.notice - _GUARD) if self._starts else inf
+        return self._starts[0][0] - max(0.0, self.connect_time - _UNUSED_END) if self._starts else inf
 
     def first(self) -> Slot:
         return self._unused[0] if self._unused else (inf, inf)

@@ -1,10 +1,12 @@
 """Taking URLs apart, and putting credentials in and out of them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote_plus, urlencode, urljoin, urlsplit
+from urllib.parse import quote, unquote_plus, urlencode, urljoin, urlsplit
+
+import idna
 
 _URL = re.compile(r"([^/]*//[^/?#]*)([^#]*)")
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
@@ -30,13 +32,21 @@ def split(url: str) -> tuple[str, str, str]:
 @lru_cache(maxsize=4096)
 def _authority(start: str) -> tuple[str, str]:
     parts = urlsplit(start)
-    host = (parts.hostname or "").encode("idna").decode()
+    host = _ascii_host(parts.hostname or "")
     if parts.scheme not in _DEFAULT_PORTS or not _HOST.fullmatch(host):
         raise ValueError("the URL needs http or https, and a host")
     if ":" in host:
         host = f"[{host}]"
     port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
     return f"{parts.scheme}://{host}{port}", parts.netloc.rpartition("@")[0]
+
+
+def _ascii_host(host: str) -> str:
+    """Spell a name as browsers do. Python's own codec would make "straße" into "strasse", which is another's."""
+    if not host.isascii():
+        labels = idna.uts46_remap(host, std3_rules=False).split(".")
+        host = ".".join(label if label.isascii() else "xn--" + label.encode("punycode").decode() for label in labels)
+    return host.encode("idna").decode()  # This checks the length of each label.
 
 
 def resolve(base: str, location: str) -> str:
@@ -52,13 +62,40 @@ def encode(url: str) -> str:
     return origin + quote(target, safe=PUNCTUATION, errors="surrogateescape")
 
 
-def with_params(target: str, params: Mapping[str, Any]) -> str:
-    return target + ("&" if "?" in target else "?") + urlencode(params, doseq=True)
+def as_text(value: Any) -> str:
+    """Spell a boolean as JSON does: many servers take "False" for true."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def without_params(url: str, params: Mapping[str, Any]) -> str:
-    """Remove these names with these values from the query, and leave the rest as it is spelled."""
+def form(fields: Iterable[tuple[Any, Any]]) -> str:
+    """Encode a query or a form. A list repeats its name, and None is left out."""
+    pairs = []
+    for name, given in fields:
+        for value in given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]:
+            if isinstance(given, Mapping) or isinstance(value, Mapping):
+                raise TypeError("a parameter cannot be a dict")
+            if value is not None:
+                pairs.append((name, value if isinstance(value, bytes) else as_text(value)))
+    return urlencode(pairs)
+
+
+def with_query(target: str, query: str) -> str:
+    """Add an encoded query, in place of any parameters that have its names."""
+    if "?" in target:
+        names = {decoded(pair)[0] for pair in query.split("&")}
+        target = without(target, lambda pair: decoded(pair)[0] in names)
+    return target + ("&" if "?" in target else "?") + query
+
+
+def without(url: str, is_unwanted: Callable[[str], bool]) -> str:
+    """Remove some of the query's `name=value`, and leave the rest as it is spelled."""
     start, _, query = url.partition("?")
-    unwanted = parse_qsl(urlencode(params, doseq=True), keep_blank_values=True)
-    kept = [pair for pair in query.split("&") if tuple(map(unquote_plus, pair.partition("=")[::2])) not in unwanted]
+    kept = [pair for pair in query.split("&") if not is_unwanted(pair)]
+    if "&".join(kept) == query:
+        return url
     return f"{start}?{'&'.join(kept)}" if any(kept) else start
+
+
+def decoded(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
+    return unquote_plus(name), unquote_plus(value)

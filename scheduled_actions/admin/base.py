@@ -1,30 +1,31 @@
 """What all our admin pages share: a bounded list, and a page for each row that keeps itself up to date."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model, Q, QuerySet
-from django.db.models.functions import Lower
-from django.db.models.lookups import Contains
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
+from django.urls import URLPattern
 
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.lists import BoundedList
+from scheduled_actions.admin.search import SearchAdmin
+from scheduled_actions.admin.time_filter import SINCE, UNTIL
 from scheduled_actions.admin.verbs import VerbAdmin
-from scheduled_actions.models import Cluster
+from scheduled_actions.admin.viewer import Viewer, noting_viewer
+from scheduled_actions.engine import Ref
+from scheduled_actions.models import Cluster, FailedMember
 
 LIVE_HEADER = "Paceline-Live"  # Asks for only the part of a page that changes.
-MOST_WORDS = 10
 
 Facts = dict[str, object]
 
 
-class OperatorAdmin(VerbAdmin):
+class OperatorAdmin(VerbAdmin, SearchAdmin):
     """Rows are read here, and changed only through verbs."""
 
     change_list_template = "paceline/list.html"
@@ -35,6 +36,16 @@ class OperatorAdmin(VerbAdmin):
     show_full_result_count = False
     empty_text = ""
     job_ref = ""  # How the `ref` of these rows' jobs begins.
+    # For each lane whose failures are listed here: the filters that find them and, if those find other rows than
+    # the lane's count stands for, what they find.
+    failures: Mapping[str, tuple[dict[str, str], str]] = {}
+
+    @property
+    def urls(self) -> list[URLPattern]:
+        patterns = super().urls
+        for pattern in patterns:
+            pattern.callback = noting_viewer(self.admin_site, pattern.callback)
+        return patterns
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -47,20 +58,11 @@ class OperatorAdmin(VerbAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Allow the filters alone. Django's default would let a query string probe the columns that hold secrets."""
-        return any(lookup == getattr(each, "parameter_name", None) for each in self.list_filter)
+        name = SINCE if lookup == UNTIL else lookup
+        return any(name == getattr(each, "parameter_name", None) for each in self.list_filter)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedList]:
         return BoundedList
-
-    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
-        """Ignore case on MySQL too, where `icontains` follows our columns' exact collation."""
-        separator = "[\\s/]+" if "group" in self.search_fields else "\\s+"  # An instance is shown as group/name.
-        for word in list(filter(None, re.split(separator, search_term)))[:MOST_WORDS]:
-            found = Q(pk=word.removeprefix("#")) if re.fullmatch("#?[0-9]{1,18}", word) else Q()
-            for name in self.search_fields:
-                found |= Q(Contains(Lower(name), word.lower())) | Q((f"{name}__contains", word))
-            queryset = queryset.filter(found)
-        return queryset, False
 
     def get_list_display(self, request: HttpRequest) -> Any:
         if not (verbs := self.verbs_for(request)):
@@ -71,9 +73,6 @@ class OperatorAdmin(VerbAdmin):
             return self.buttons(row, verbs, request.get_full_path())
 
         return [*self.list_display, buttons]
-
-    def prepare(self, rows: Sequence[Any]) -> None:
-        """Fetch, for all these rows at once, whatever else showing them takes."""
 
     def facts(self, row: Any) -> Facts:
         """Return the short facts for a row's page. Empty ones are left out."""
@@ -86,17 +85,27 @@ class OperatorAdmin(VerbAdmin):
     def is_live(self, row: Any) -> bool:
         return True
 
+    def rows_of_failed_jobs(self, jobs: list[FailedMember]) -> dict[int, Model]:
+        """Return, by job id, this model's history of those failed jobs that have no `ref`."""
+        return {}
+
     def panels(self, request: HttpRequest) -> Facts:
         """Return this model's parts of the overview, under their headings."""
         return {}
+
+    def operator_admins(self) -> list["OperatorAdmin"]:
+        """Return those of all the apps that are on this site."""
+        return [each for each in self.admin_site._registry.values() if isinstance(each, OperatorAdmin)]
+
+    def pk_in(self, ref: str | None) -> int | None:
+        """Return the key of the row that a job's `ref` names, if that row is of this model."""
+        return Ref.parse(ref).id if self.job_ref and ref and ref.startswith(self.job_ref) else None
 
     def url(self, model: type[Model], pk: object = None, /, **query: object) -> str | None:
         return widgets.url_of(self.admin_site, model, pk, **query)
 
     def may_view(self, request: HttpRequest, model: type[Model]) -> bool:
-        return self.admin_site.is_registered(model) and self.admin_site.get_model_admin(model).has_view_permission(
-            request
-        )
+        return Viewer(self.admin_site, request).may_view(model)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         title = {"title": str(self.opts.verbose_name_plural).capitalize()}
@@ -115,7 +124,7 @@ class OperatorAdmin(VerbAdmin):
             return HttpResponseRedirect(str(self.url(self.model)))
         self.prepare([row])
         context = {
-            "title": str(row),
+            "title": self.name_of(row),
             "subtitle": None,
             "row": row,
             "buttons": self.buttons(row, self.verbs_for(request), request.path),
@@ -137,7 +146,7 @@ class OperatorAdmin(VerbAdmin):
         return TemplateResponse(request, "paceline/page.html", frame | context)
 
     def links(self, request: HttpRequest) -> dict[str, Any]:
-        overview = self.model is not Cluster and self.may_view(request, Cluster) and self.url(Cluster)
+        overview = self.model is not Cluster and self.url(Cluster)
         return {"overview_url": overview, "list_url": self.url(self.model)}
 
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from django import forms
+from django.utils.text import Truncator
 from django.utils.timezone import get_default_timezone
 
 from scheduled_actions.admin.fields import JsonText
@@ -22,6 +23,10 @@ ARGUMENTS = {"cron": "expression", "interval": "every", "once": "at"}
 MOMENTS = ("at", "start_at", "end_at")
 TRIGGER_OPTIONS = ("timezone", "start_at", "end_at", "times", "catch_up", "grace")
 DURATION = "Seconds, or ISO 8601 such as PT10M."
+CHANGED_MEANWHILE = (
+    "Nothing was saved: this instance has been changed since you opened it. "
+    "The form now holds those changes beside yours. Check it, and save again."
+)
 
 
 def _text(help_text: str = "", label: str | None = None, **options: Any) -> forms.CharField:
@@ -59,6 +64,7 @@ class InstanceForm(TriggerForm, forms.ModelForm):
     retry_jitter = forms.FloatField(label="Jitter", required=False, help_text="From 0 to 1.")
     owners = _text("Addresses, with commas between. They hear when it starts failing, and when it recovers.")
     watchers = _text("They get a copy.")
+    seen = forms.JSONField(required=False, widget=forms.HiddenInput)  # What the fields held when it was opened.
 
     class Meta:
         model = ActionInstance
@@ -69,6 +75,34 @@ class InstanceForm(TriggerForm, forms.ModelForm):
         self.initial = _initial(editing.shown(self.instance))
         self._offer("action", ["", *actions.choices, self.instance.action])
         self._offer("listeners", [*listeners.choices, *self.initial["listeners"]])
+        if self.instance.is_standing:
+            for name in editing.IDENTITY:
+                self.fields[name].disabled, self.fields[name].help_text = True, "Set by the code."
+        elif self.instance.code_values is not None:
+            self.fields["name"].help_text = "Code has registered it by this name, and may make another if it changes."
+        self.initial["seen"] = {name: _as_text(self.initial.get(name)) for name in self.fields if name != "seen"}
+        self._changed_by_others = self._take_in_changes() if self.is_bound and self.instance.pk else []
+
+    def _take_in_changes(self) -> list[str]:
+        """Describe what others have saved since the form was opened, and put it in the fields that were left alone."""
+        try:
+            seen = dict(json.loads(self.data.get("seen", "{}")))
+        except (ValueError, TypeError, RecursionError):
+            seen = {}
+        data: Any = self.data.copy()  # type: ignore[attr-defined]
+        changes = []
+        for name, now in self.initial["seen"].items():
+            if (before := seen.get(name, now)) == now:
+                continue
+            change = f"{self[name].label} was {_quoted(before)}, and is now {_quoted(now)}."
+            if (typed := _as_text(self[name].data)) == before:
+                data.setlist(name, self.initial[name] if name == "listeners" else [now])
+            elif typed != now:
+                change += " Saving again replaces that with yours."
+            changes.append(change)
+        data["seen"] = json.dumps(self.initial["seen"])
+        self.data = data
+        return changes
 
     def _offer(self, name: str, paths: list[str]) -> None:
         field: Any = self.fields[name]
@@ -78,6 +112,8 @@ class InstanceForm(TriggerForm, forms.ModelForm):
         """Leave the instance as it is stored, which is what `change` compares the edit with."""
 
     def clean(self) -> None:
+        for message in self._changed_by_others and [CHANGED_MEANWHILE, *self._changed_by_others]:
+            self.add_error(None, message)
         if self.errors:
             return
         given = self.cleaned_data
@@ -121,10 +157,27 @@ def _in_zone(text: str, zone_name: str) -> str:
     return text
 
 
+def _on_the_clock(text: str, zone_name: str) -> str:
+    """Leave out the offset, which would be wrong for another date, unless the clock shows this time twice."""
+    exact = _in_zone(text, zone_name)
+    plain = re.sub(r"[+-]\d\d:\d\d$", "", exact)
+    return plain if _in_zone(plain, zone_name) == exact else exact
+
+
+def _as_text(value: Any) -> str:
+    """Give a field's value in a form that is the same before and after its way through a browser."""
+    text = ", ".join(sorted(value)) if isinstance(value, list) else "" if value is None else str(value)
+    return text.replace("\r\n", "\n").strip()
+
+
+def _quoted(text: object) -> str:
+    return f"“{Truncator(' '.join(str(text).split())).chars(200)}”" if text else "empty"
+
+
 def _initial(shown: dict[str, Any]) -> dict[str, Any]:
     spec = shown["trigger"] if isinstance(shown["trigger"], dict) else {}
     values = shown | spec | {f"retry_{name}": value for name, value in (shown["retry"] or {}).items()}
-    values |= {name: _in_zone(str(spec[name]), spec.get("timezone", "")) for name in MOMENTS if name in spec}
+    values |= {name: _on_the_clock(str(spec[name]), spec.get("timezone", "")) for name in MOMENTS if name in spec}
     values |= {name: ", ".join(map(str, shown[name])) for name in ("owners", "watchers")}
     values["parameters"] = json.dumps(shown["parameters"], indent=2, ensure_ascii=False) if shown["parameters"] else ""
     return {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in values.items()}

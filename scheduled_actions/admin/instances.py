@@ -5,6 +5,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
+from django.db import connection
 from django.db.models import Exists, OuterRef, QuerySet, Value
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.urls import URLPattern, path
@@ -19,8 +20,16 @@ from scheduled_actions.admin.strip import strip
 from scheduled_actions.definitions import InstanceDisabled
 from scheduled_actions.models import ActionInstance, Execution, Job
 from scheduled_actions.operating import editing, executions, verbs, words
-from scheduled_actions.operating.instances import RETRY_OPTIONS, STATES, next_firing, state_of, trigger_of
+from scheduled_actions.operating.instances import (
+    RETRY_OPTIONS,
+    STATES,
+    firings_to_come,
+    next_firing,
+    state_of,
+    trigger_of,
+)
 from scheduled_actions.operating.verbs import Verb
+from scheduled_actions.operating.waiting import awaited_by
 from scheduled_actions.options import DEFAULT
 
 RECENT = 15
@@ -37,7 +46,7 @@ def firing(slot: datetime) -> str:
 
 
 class ActionInstanceAdmin(OperatorAdmin):
-    verbs = [verbs.RUN, verbs.ENABLE, verbs.DISABLE, verbs.CANCEL_RUNS]
+    verbs = [verbs.RUN, verbs.ENABLE, verbs.DISABLE, verbs.CANCEL_RUNS, verbs.RESET]
     ordering = ("group", "name")
     list_display = ["title", "state", "schedule", "next_run", "recent_runs"]
     list_filter = [
@@ -45,10 +54,12 @@ class ActionInstanceAdmin(OperatorAdmin):
         choice_filter("group", _groups),
     ]
     search_fields = ["name", "group", "action"]
+    separator = r"[\s/]+"  # An instance is shown as group/name.
     empty_text = "An instance is an action with its parameters and its trigger. Add one here, or declare it in code."
     change_form_template = "paceline/instance_form.html"
+    delete_confirmation_template = delete_selected_confirmation_template = "paceline/delete.html"
     fieldsets = [
-        (None, {"fields": ["name", "group", "action", "parameters"]}),
+        (None, {"fields": ["name", "group", "action", "parameters", "seen"]}),
         ("When", {"fields": ["kind", *ARGUMENTS.values(), "timezone"], "classes": ["pl-trigger"]}),
         (
             "Bounds and missed slots",
@@ -87,7 +98,7 @@ class ActionInstanceAdmin(OperatorAdmin):
         return trigger.describe() if (trigger := trigger_of(row)) else "On request"
 
     def next_run(self, row: ActionInstance) -> str:
-        return widgets.when(next_firing(row))
+        return widgets.due(next_firing(row))
 
     def recent_runs(self, row: Any) -> str:
         return strip(row.recent, partial(self.url, Execution))
@@ -99,10 +110,11 @@ class ActionInstanceAdmin(OperatorAdmin):
             "Failing since": widgets.exactly(row.failing_since),
             "Skipped": (row.skips and f"{words.counted(row.skips, 'run')} in a row") or None,
             "Trigger": self.schedule(row),
-            "Next run": widgets.exactly(next_firing(row)),
+            "Next run": widgets.due(next_firing(row), widgets.exactly),
             "Missed": words.counted(trigger.missed, "slot") if trigger and trigger.missed else None,
             "Recent runs": (row.recent and self.recent_runs(row)) or None,
-            "Declared in code": "Edits last until a cluster starts; disabling lasts." if row.declared else None,
+            "Set up by code": "What you set here lasts until it is reset to the code." if row.is_standing else None,
+            "Set over the code's": ", ".join(row.overridden),
         }
 
     def sections(self, request: HttpRequest, row: Any) -> Facts:
@@ -132,9 +144,37 @@ class ActionInstanceAdmin(OperatorAdmin):
             run = row.execute()
         except InstanceDisabled:
             return None
-        return format_html(
-            "{} of “{}” is {}. {}", widgets.link(self.url(Execution, run.pk), run), row, run.status, run.error
-        )
+        if run.status == Execution.Status.SKIPPED:
+            return None
+        waits = f" It waits for {awaited}." if (awaited := awaited_by(run.job_ref)) else ""
+        return format_html("{} of “{}” is queued.{}", widgets.link(self.url(Execution, run.pk), run), row, waits)
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        found = super().get_object(request, object_id, from_field)
+        if found and request.method == "POST" and connection.in_atomic_block:  # So that two saves take turns.
+            ActionInstance.objects.filter(pk=found.pk).locked().first()
+            return super().get_object(request, object_id, from_field)
+        return found
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        context["show_delete"] = not (context["original"] and editing.refusal_to_delete(context["original"]))
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Return what would go, its count, no missing permissions, and the reasons why it cannot be deleted."""
+        going: list[Any] = []
+        refusals = []
+        for instance in objs:
+            runs = editing.live_runs(instance)
+            cancelled = [f"{words.counted(runs, 'queued or running execution')}, to be cancelled"] if runs else []
+            going += [str(instance), ["Its whole history", *cancelled]]
+            if instance.code_values is not None and not instance.declared:
+                going[-1].append("Code has registered it. If that code runs again, it makes a new one that is enabled.")
+            if refusal := editing.refusal_to_delete(instance):
+                refusals.append(refusal)
+            elif runs and verbs.CANCEL_RUNS not in self.verbs_for(request):
+                refusals.append(f"Deleting {instance} would cancel its runs, which you have no permission to do.")
+        return going, {self.opts.verbose_name_plural: len(objs)}, set(), refusals
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         return InstanceForm
@@ -143,7 +183,19 @@ class ActionInstanceAdmin(OperatorAdmin):
         return {}
 
     def save_model(self, request: HttpRequest, obj: ActionInstance, form: Any, change: bool) -> None:
-        editing.save(obj, form.edit)
+        form.saved = editing.save(obj, form.edit)
+
+    def construct_change_message(self, request: HttpRequest, form: Any, formsets: Any, add: bool = False) -> Any:
+        """Django would compare the form's texts, which differ from the stored values even when nothing is edited."""
+        return [{"added": {}}] if add else [{"changed": {"fields": form.saved}}] if form.saved else []
+
+    def response_post_save_add(self, request: HttpRequest, obj: ActionInstance) -> HttpResponseRedirect:
+        return self.response_post_save_change(request, obj)
+
+    def response_post_save_change(self, request: HttpRequest, obj: ActionInstance) -> HttpResponseRedirect:
+        if row := self.url(ActionInstance, obj.pk):
+            return HttpResponseRedirect(row)
+        return super().response_post_save_change(request, obj)
 
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
@@ -175,4 +227,5 @@ class ActionInstanceAdmin(OperatorAdmin):
             _, row = editing.rehearse(instance or ActionInstance(), spec, seed)
         except editing.Refusal as refusal:
             return JsonResponse({"error": str(refusal)})
-        return JsonResponse({"words": row.describe(), "firings": list(map(firing, row.upcoming(editing.FIRINGS)))})
+        firings = list(map(firing, firings_to_come(row, editing.FIRINGS)))
+        return JsonResponse({"words": row.describe(), "firings": firings})

@@ -5,13 +5,14 @@ from typing import Any
 from django.http import HttpRequest
 
 from scheduled_actions.admin import widgets
-from scheduled_actions.admin.base import OperatorAdmin, ReportAdmin
-from scheduled_actions.admin.charts import HOURS, charts
-from scheduled_actions.engine.code import AND
+from scheduled_actions.admin.base import ReportAdmin
+from scheduled_actions.admin.throughput import throughput
+from scheduled_actions.engine import code_paths
 from scheduled_actions.models import Job
 from scheduled_actions.monitoring import access
 from scheduled_actions.monitoring.health import Problem, Report
 from scheduled_actions.operating import words
+from scheduled_actions.operating.waiting import is_busy
 
 
 class OverviewAdmin(ReportAdmin):
@@ -22,29 +23,24 @@ class OverviewAdmin(ReportAdmin):
 
     def report(self, request: HttpRequest) -> dict[str, Any]:
         report = Report()
-        hours = request.GET["hours"] if request.GET.get("hours") in HOURS else "1"
         return {
             "title": "Overview",
             "refresh": "3000",
             "report": report,
             "as_of": widgets.stamp(report.now),
             "problems": [self._shown(request, problem) for problem in report.problems],
+            "to_look_at": sum(problem.count for problem in report.problems),
             "clusters": self._clusters(report),
             "queues": self._queues(report),
-            "charts": charts(int(hours)),
-            "hours": hours,
-            "spans": HOURS,
+            "charts": throughput(request, self._failures),
             "panels": [
                 panel
-                for other in self._others()
+                for other in self.operator_admins()
                 if other.has_view_permission(request)
                 for panel in other.panels(request).items()
                 if panel[1]
             ],
         }
-
-    def _others(self) -> list[OperatorAdmin]:
-        return [each for each in self.admin_site._registry.values() if isinstance(each, OperatorAdmin)]
 
     def _shown(self, request: HttpRequest, problem: Problem) -> dict[str, Any]:
         """The cause may quote a row, so it is for those who may view the row."""
@@ -52,9 +48,16 @@ class OverviewAdmin(ReportAdmin):
         return {
             "critical": problem.critical,
             "title": problem.title,
-            "cause": problem.cause if allowed else "",
+            "cause": widgets.linked(problem.cause) if allowed else "",
             "url": allowed and problem.model and self.url(problem.model, problem.pk, **problem.filters),
         }
+
+    def _failures(self, lane: str, hours: int) -> tuple[str | None, str]:
+        for other in self.operator_admins():
+            if lane in other.failures:
+                filters, found = other.failures[lane]
+                return self.url(other.model, **filters, since=f"{hours}h"), found
+        return None, ""
 
     def _queues(self, report: Report) -> str | None:
         rows = [
@@ -84,8 +87,8 @@ class OverviewAdmin(ReportAdmin):
 
     def _worker(self, worker: dict[str, Any], jobs: dict[int, Any]) -> dict[str, Any]:
         job = jobs.get(worker["jobs"][0]) if worker["jobs"] else None
-        busy = bool(worker["lane"]) and not worker["resting"]
-        doing = widgets.link(self._url_of_job(job), widgets.code(job.code.partition(AND)[0])) if job else ""
+        busy = is_busy(worker)
+        doing = widgets.link(self._url_of_job(job), widgets.code(job.code.partition(code_paths.AND)[0])) if job else ""
         return {
             "pid": str(worker["pid"]),
             "lane": worker["lane"] or f"pid {worker['pid']}",
@@ -95,7 +98,7 @@ class OverviewAdmin(ReportAdmin):
         }
 
     def _url_of_job(self, job: Job) -> str | None:
-        for other in self._others():
-            if other.job_ref and job.ref and job.ref.startswith(other.job_ref):
-                return self.url(other.model, job.ref.removeprefix(other.job_ref))
+        for other in self.operator_admins():
+            if (pk := other.pk_in(job.ref)) is not None:
+                return self.url(other.model, pk)
         return None

@@ -9,7 +9,7 @@ from scheduled_actions.admin.executions import took
 from scheduled_actions.models import Execution
 
 STEP, HEIGHT, LOWEST = 8, 24, 6
-BAR = '<a href="{}" tabindex="-1"><title>{}</title><rect class="pl-{}" x="{}" y="{}" width="6" height="{}" rx="1"/></a>'
+BAR = '<rect class="pl-{}" x="{}" y="{}" width="6" height="{}" rx="1"><title>{}</title></rect>'
 
 
 def strip(newest_first: Sequence[Execution], url: Callable[[int], str | None]) -> str:
@@ -21,11 +21,12 @@ def strip(newest_first: Sequence[Execution], url: Callable[[int], str | None]) -
     for index, run in enumerate(runs):
         height = round(LOWEST + (HEIGHT - LOWEST) * seconds[index] / (max(seconds) or 1))
         title = f"#{run.pk} {run.get_status_display().lower()}, {took(run)}, due {widgets.stamp(run.scheduled_for)}"
-        bars.append((url(run.pk) or "#", title, widgets.tone(run.status), index * STEP, HEIGHT - height, height))
+        bar = format_html(BAR, widgets.tone(run.status), index * STEP, HEIGHT - height, height, title)
+        bars.append((format_html('<a href="{}" tabindex="-1">{}</a>', to, bar) if (to := url(run.pk)) else bar,))
     return format_html(
         '<svg class="pl-strip" width="{}" height="{}" role="img" aria-label="{}">{}</svg>',
         len(runs) * STEP,
         HEIGHT,
         f"Oldest first: {', '.join(run.status for run in runs)}",
-        format_html_join("", BAR, bars),
+        format_html_join("", "{}", bars),
     )

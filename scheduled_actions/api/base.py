@@ -10,14 +10,22 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, generics, pagination, parsers, permissions, renderers
 
-from scheduled_actions.engine.storable import JSON_BYTES
-from scheduled_actions.operating import words
+from scheduled_actions.engine import storable
+from scheduled_actions.operating import busy, words
 
-LARGEST_BODY = 8 * JSON_BYTES  # Room for the largest parameters, with every character escaped.
+LARGEST_BODY = 8 * storable.JSON_BYTES  # Room for the largest parameters, with every character escaped.
 
 
 class Conflict(exceptions.APIException):
     status_code, default_code = 409, "conflict"
+
+
+class Changed(exceptions.APIException):
+    status_code, default_code = 412, "changed"
+
+
+class Unavailable(exceptions.APIException):
+    status_code, default_code = 503, "unavailable"
 
 
 class Permitted(permissions.BasePermission):
@@ -88,6 +96,8 @@ class Route(generics.GenericAPIView):
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, Http404 | ObjectDoesNotExist):  # The second: it was deleted after it was read.
             exc = exceptions.NotFound(words.absent(self.queryset.model, self.kwargs.get("pk", "")))
+        elif why := busy.explain(exc):
+            exc = Unavailable(why)
         return super().handle_exception(exc)
 
     def checked(self, serializer: Any, data: Any, **options: Any) -> dict[str, Any]:

@@ -25,9 +25,8 @@ class Executions(ExecutionRoute):
     )
     def get(self, request: Any, pk: int) -> Response:
         """List an instance's executions, newest first."""
-        rows: Any = self.get_object().executions.defer(*executions.HEAVY)
-        if status := self.checked(serializers.ExecutionQuery, request.query_params).get("status"):
-            rows = executions.with_status(rows, status)
+        instance, query = self.get_object(), self.checked(serializers.ExecutionQuery, request.query_params)
+        rows = executions.of_instance(instance, query.get("status")).defer(*executions.HEAVY)
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
 
 
@@ -50,3 +49,22 @@ class Cancel(ExecutionRoute):
         elif execution.status not in (*Execution.LIVE, Execution.Status.CANCELLED):
             raise Conflict(f"{execution} has already ended as {execution.status}.")
         return Response(self.get_serializer(execution).data)
+
+
+class Retry(ExecutionRoute):
+    writes = {"POST": "retry_execution"}
+
+    @described(operation_id="retryExecution", request=None, responses={201: serializers.ExecutionSerializer})
+    def post(self, request: Any, pk: int) -> Response:
+        """Queue a new execution with the parameters and slot of one that failed. A second time answers 409."""
+        execution = self.get_object()
+        try:
+            new = execution.retry()
+        except ValueError as error:
+            raise Conflict(str(error)) from None
+        if new is None and execution.retried_as:
+            raise Conflict(f"{execution} has been retried already, as #{execution.retried_as}.")
+        if new is None:
+            raise Conflict(f"{execution} is not a failed run of an instance or a task.")
+        audit.record(request.user, Execution, pk, execution, "Retry, through the API.")
+        return Response(self.get_serializer(new).data, 201)

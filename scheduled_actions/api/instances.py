@@ -1,3 +1,4 @@
+import json
 from typing import Any
 
 from django.db.transaction import atomic
@@ -5,8 +6,9 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 
 from scheduled_actions.api import serializers
-from scheduled_actions.api.base import Conflict, Route, described
+from scheduled_actions.api.base import Changed, Conflict, Route, described
 from scheduled_actions.definitions import InstanceDisabled
+from scheduled_actions.engine import storable
 from scheduled_actions.models import ActionInstance
 from scheduled_actions.operating import audit, editing, verbs, words
 
@@ -16,18 +18,19 @@ class InstanceRoute(Route):
     serializer_class = serializers.InstanceSerializer
 
     def answer(self, instance: ActionInstance, status: int = 200) -> Response:
-        return Response(self.get_serializer(self.get_queryset().get(pk=instance.pk)).data, status)
+        current = self.get_queryset().get(pk=instance.pk)
+        return Response(self.get_serializer(current).data, status, headers={"ETag": _etag(current)})
 
     def record(self, instance: ActionInstance, message: str, flag: int = audit.CHANGED) -> None:
         audit.record(self.request.user, ActionInstance, instance.pk, instance, f"{message}, through the API.", flag)
 
-    def save(self, instance: ActionInstance, *, whole: bool) -> None:
+    def save(self, instance: ActionInstance, *, whole: bool) -> list[str]:
         changes = self.checked(self.serializer_class, self.request.data, partial=not whole)
         if self.request.data.get("enabled", instance.enabled) != instance.enabled:
             raise exceptions.ValidationError({"enabled": ["It is set by POST to the instance's /enable or /disable."]})
         defaults = editing.shown(ActionInstance()) if whole else {}
         try:
-            editing.save(instance, editing.check(instance, defaults | changes))
+            return editing.save(instance, editing.check(instance, defaults | changes))
         except editing.Refusal as refusal:
             raise exceptions.ValidationError({refusal.field: [str(refusal)]}) from None
 
@@ -59,7 +62,7 @@ class Instance(InstanceRoute):
     @described(operation_id="getScheduledAction")
     def get(self, request: Any, pk: int) -> Response:
         """Get an instance."""
-        return Response(self.get_serializer(self.get_object()).data)
+        return self.answer(self.get_object())
 
     @described(operation_id="replaceScheduledAction")
     def put(self, request: Any, pk: int) -> Response:
@@ -73,16 +76,44 @@ class Instance(InstanceRoute):
 
     @described(operation_id="deleteScheduledAction")
     def delete(self, request: Any, pk: int) -> Response:
-        """Delete an instance and its history, and cancel its runs."""
-        instance = self.get_object()
+        """Delete an instance and its history, and cancel its runs. One that a start sets up answers 409."""
         with atomic():
+            if refusal := editing.refusal_to_delete(instance := self._locked()):
+                raise Conflict(refusal)
+            if editing.live_runs(instance) and not request.user.has_perm(needed := verbs.CANCEL_RUNS.permission):
+                raise exceptions.PermissionDenied(
+                    f"Deleting it cancels its runs, and you lack the permission {needed}."
+                )
             self.record(instance, "Deleted", audit.DELETED)
             instance.delete()
         return Response(status=204)
 
     def _change(self, *, whole: bool) -> Response:
-        self.save(instance := self.get_object(), whole=whole)
-        self.record(instance, "Changed")
+        with atomic():
+            changed = self.save(instance := self._locked(), whole=whole)
+            self.record(instance, f"Changed {', '.join(changed) or 'nothing'}")
+            return self.answer(instance)
+
+    def _locked(self) -> ActionInstance:
+        ActionInstance.objects.filter(pk=self.kwargs["pk"]).locked().first()
+        instance: ActionInstance = self.get_object()
+        wanted = self.request.headers.get("If-Match", "*")
+        if wanted != "*" and _etag(instance) not in wanted:  # A proxy that compresses may have put W/ before it.
+            raise Changed(f"{instance} has been changed since you read it. Read it again.")
+        return instance
+
+
+class Reset(InstanceRoute):
+    writes = {"POST": "change_actioninstance"}
+
+    @described(operation_id="resetScheduledAction", request=None)
+    def post(self, request: Any, pk: int) -> Response:
+        """Give the options that an operator has set back to the code."""
+        try:
+            if (instance := self.get_object()).reset():
+                self.record(instance, verbs.RESET.label)
+        except ValueError as error:
+            raise Conflict(str(error)) from None
         return self.answer(instance)
 
 
@@ -125,7 +156,7 @@ class Execute(InstanceRoute):
         """Queue a run. A disabled instance answers 409."""
         instance, options = self.get_object(), self.checked(serializers.RunSerializer, request.data)
         try:
-            parameters = editing.unmask(options.pop("parameters", None), instance)
+            parameters = editing.unmask(options.pop("parameters", None), instance.parameters)
             execution = instance.execute(parameters, **options)
         except InstanceDisabled as error:
             raise Conflict(str(error)) from None
@@ -133,3 +164,7 @@ class Execute(InstanceRoute):
             raise exceptions.ValidationError({words.subject(error): [str(error)]}) from None
         self.record(instance, verbs.RUN.label)
         return Response(serializers.ExecutionSerializer(execution).data, 201)
+
+
+def _etag(instance: ActionInstance) -> str:
+    return f'"{storable.digest(json.dumps(editing.shown(instance), sort_keys=True).encode())}"'

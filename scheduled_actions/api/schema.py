@@ -13,7 +13,9 @@ REFUSALS = {
     "403": "Not signed in, or without the permission.",
     "404": "No such row or page.",
     "409": "The row's state does not allow it.",
+    "412": "The instance no longer has the ETag that If-Match gives.",
     "415": "The body is not JSON.",
+    "503": "The database is busy or out of reach.",
 }
 
 

@@ -81,6 +81,9 @@ class InstanceSerializer(Strict):
     failing_since = fields.DateTimeField(read_only=True, allow_null=True)
     skips = fields.IntegerField(read_only=True)
     declared = fields.BooleanField(read_only=True)
+    overridden = fields.ListField(
+        child=fields.CharField(), read_only=True, help_text="The options that an operator has set over the code's."
+    )
 
     def to_representation(self, instance: Any) -> Any:
         return records.instance_record(instance)
@@ -99,6 +102,7 @@ class ExecutionSummarySerializer(fields.Serializer):
     missed = fields.IntegerField()
     progress_done = fields.FloatField(allow_null=True)
     progress_total = fields.FloatField(allow_null=True)
+    retried_as = fields.IntegerField(allow_null=True)
     seconds = fields.FloatField(allow_null=True)
     error = fields.CharField(allow_blank=True)
 
@@ -108,6 +112,7 @@ class ExecutionSummarySerializer(fields.Serializer):
 
 class ExecutionSerializer(ExecutionSummarySerializer):
     parameters = Parameters()
+    waits_for = fields.CharField(allow_null=True, help_text="In words, while it is queued.")
     result = fields.JSONField(allow_null=True)
     log = fields.CharField(allow_blank=True)
 

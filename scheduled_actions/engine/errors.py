@@ -8,7 +8,7 @@ from django.db import models
 from scheduled_actions.engine.storable import as_text
 
 
-class Verdict(models.IntegerChoices):
+class StopReason(models.IntegerChoices):
     """Why a job's last try was cut short."""
 
     NONE = 0
@@ -16,14 +16,15 @@ class Verdict(models.IntegerChoices):
     TIMED_OUT = 2
     CANCELLED = 3
     LOST_CLAIM = 4
+    CLUSTER_LOST = 5
 
 
 class Interrupted(KeyboardInterrupt):
     """Raised inside running code to stop it. As a `KeyboardInterrupt`, it makes psycopg cancel its query."""
 
-    def __init__(self, verdict: Verdict) -> None:
-        super().__init__(verdict.label)
-        self.verdict = verdict
+    def __init__(self, stop_reason: StopReason) -> None:
+        super().__init__(stop_reason.label)
+        self.stop_reason = stop_reason
 
 
 # What user code may raise, short of a person's own Ctrl-C.

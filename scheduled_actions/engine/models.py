@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from django.db import models
 
-from scheduled_actions.engine import clock, sql
-from scheduled_actions.engine.errors import Verdict
-from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
+from scheduled_actions.engine import clock
+from scheduled_actions.engine.db import claims
+from scheduled_actions.engine.errors import StopReason
+from scheduled_actions.engine.schema import ExactCharField, ExactJSONField, PrimaryQuerySet, Row, SparseIndex
 from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH
 
 CODE_LENGTH = 2000
@@ -38,27 +39,32 @@ class Job(Row):
 
     class State(models.IntegerChoices):
         WAITING = 0, "waiting"  # For `wake_at`.
-        READY = sql.READY, "ready"
-        RUNNING = sql.RUNNING, "running"
+        READY = claims.READY, "ready"
+        RUNNING = claims.RUNNING, "running"
         HELD = 3, "held"  # Until its lane lets it go.
 
     state = models.SmallIntegerField(choices=State, default=State.READY)
-    verdict = models.SmallIntegerField(choices=Verdict, db_default=Verdict.NONE)
+    stop_reason = models.SmallIntegerField(choices=StopReason, db_default=StopReason.NONE, db_column="verdict")
     priority = models.BigIntegerField(db_default=0)
     due_at = models.DateTimeField()
     wake_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     key = models.BigIntegerField(null=True, help_text="Shared by jobs that must not run at the same time.")
+    batch = models.BigIntegerField(null=True, help_text="Says which batches it is a member of.")
     cluster = models.BigIntegerField(null=True)
     shift = models.BigIntegerField(null=True)
     claim = models.BigIntegerField(null=True, help_text="New at each claim: the fence against a stale worker.")
     tries = models.BigIntegerField(db_default=0, help_text="Failed tries so far.")
     snoozes = models.SmallIntegerField(db_default=0, help_text="Tries put off by the other side, which do not count.")
+    renewals = models.SmallIntegerField(db_default=0, help_text="Tries in a row whose credentials were refused.")
     crashes = models.SmallIntegerField(db_default=0)
+    outage_at = models.DateTimeField(null=True, help_text="When a try last met an outage, and so did not count.")
+    failing_since = models.DateTimeField(null=True, help_text="When its first try failed, if no other row says so.")
+    error = models.TextField(null=True, help_text="Its latest try's, likewise.")  # noqa: DJ001
     cancelled = models.BooleanField(db_default=False)
     watched = models.BooleanField(db_default=False)
     lane = ExactCharField(max_length=15)
-    queue = ExactCharField(max_length=PATH_LENGTH, default="")
+    queue = ExactCharField(max_length=PATH_LENGTH + 1 + NAME_LENGTH, default="")
     code = ExactCharField(max_length=CODE_LENGTH, help_text="The code that it needs.")
     ref = ExactCharField(max_length=NAME_LENGTH, null=True, help_text="The row that this job works for.")
     payload = models.TextField(default="")
@@ -74,6 +80,7 @@ class Job(Row):
             SparseIndex(fields=["expires_at"], name="paceline_job_expiry"),
             SparseIndex(fields=["key"], name="paceline_job_key"),
             SparseIndex(fields=["ref"], name="paceline_job_ref"),
+            SparseIndex(fields=["batch", "id"], name="paceline_job_batch"),
         ]
 
     def __str__(self) -> str:
@@ -91,9 +98,9 @@ class Cluster(Row):
     beat_at = models.DateTimeField("last heartbeat")
     lease = models.FloatField()
     stopping = models.BooleanField(default=False)
-    queues = models.JSONField(null=True)
-    declared = models.JSONField(default=list, help_text="The schedules that its code declares.")
-    workers = models.JSONField(default=list, help_text="Each worker's pid, lane, job and seconds on that shift.")
+    queues = ExactJSONField(null=True)
+    declared = ExactJSONField(default=list, help_text="The schedules that its code declares.")
+    workers = ExactJSONField(default=list, help_text="Each worker's pid, lane, job and seconds on that shift.")
 
     class Meta(Row.Meta):
         verbose_name_plural = "overview"  # The admin's list of clusters is the overview.
@@ -105,6 +112,19 @@ class Cluster(Row):
     @property
     def alive(self) -> bool:
         return clock.now() - self.beat_at < timedelta(seconds=self.lease)
+
+
+class ClockReading(Row):
+    """The one row that says what time was last reached, so that `clock` can tell when the database's goes back."""
+
+    engine_time = models.FloatField()
+    database_time = models.FloatField()
+
+    class Meta(Row.Meta):
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(clock.at(self.engine_time))
 
 
 class MissingCode(Row):

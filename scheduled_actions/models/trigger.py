@@ -3,7 +3,7 @@ from typing import Self
 
 from django.db import models
 
-from scheduled_actions.engine.recurrence import Recurrence
+from scheduled_actions.engine import Recurrence
 from scheduled_actions.triggers import Due
 
 
@@ -20,6 +20,6 @@ class Trigger(Recurrence):
 
     @classmethod
     def fire(cls, firings: Sequence[tuple[Self, Due]]) -> None:
-        from scheduled_actions.running import launching
+        from scheduled_actions.running import enqueuing
 
-        launching.fire(firings)
+        enqueuing.fire(firings)

@@ -13,6 +13,8 @@ from django.utils.module_loading import import_string
 from scheduled_actions.conf import conf
 from scheduled_actions.engine import clock
 from scheduled_actions.models import Cluster, Job
+from scheduled_actions.operating import words
+from scheduled_actions.operating.waiting import Waits
 
 MOST_OF_A_KIND = 5
 
@@ -67,9 +69,17 @@ class Monitor:
     def problems(self) -> Iterable[Problem]:
         return ()
 
+    def regroup(self, all_loads: list[Load]) -> list[Load]:
+        """Return the loads of all apps, with those of this one as people should see them."""
+        return all_loads
+
     def explain(self, load: Load) -> Problem | None:
         """Say why a queue of this app's has waited too long, if it can tell."""
         return None
+
+    def waits(self, jobs: list[Job]) -> Mapping[int, str | None]:
+        """Say, by job id, what those of these jobs wait for that only this app can explain."""
+        return {}
 
     def missing_code(self) -> Iterable[Missing]:
         return ()
@@ -107,6 +117,11 @@ class Report:
     def live(self) -> list[Cluster]:
         return [cluster for cluster in self.clusters if cluster.alive]
 
+    @cached_property
+    def serving(self) -> list[Cluster]:
+        """The clusters that take new work."""
+        return [cluster for cluster in self.live if not cluster.stopping]
+
     def state_of(self, cluster: Cluster) -> str:
         return "silent" if cluster not in self.live else "stopping" if cluster.stopping else "alive"
 
@@ -120,7 +135,18 @@ class Report:
                 load.ready, load.oldest = count, oldest
             else:
                 load.running = count
-        return [loads[key] for key in sorted(loads)]
+        shown = list(loads.values())
+        for monitor in self.monitors:
+            shown = monitor.regroup(shown)
+        return sorted(shown, key=lambda load: (load.lane, load.queue))
+
+    def waits(self, jobs: list[Job]) -> dict[int, str | None]:
+        """Say, by job id, what each of these jobs waits for. None means that it is running."""
+        waits = Waits()
+        causes = {job.pk: waits.of(job) for job in jobs}
+        for monitor in self.monitors:
+            causes.update(monitor.waits(jobs))
+        return causes
 
     def missing_code(self) -> list[Missing]:
         return [missing for monitor in self.monitors for missing in monitor.missing_code()]
@@ -129,9 +155,9 @@ class Report:
         return [metric for monitor in self.monitors for metric in monitor.metrics()]
 
 
-def and_more(shown: list[Problem], total: int, what: str, model: type[Model] | None, **filters: Any) -> list[Problem]:
+def and_more(shown: list[Problem], total: int, noun: str, model: type[Model] | None, **filters: Any) -> list[Problem]:
     """Follow the first few problems of a kind with one that stands for the rest."""
     if (rest := total - len(shown)) <= 0 or not shown:
         return shown
-    last = shown[-1]
-    return [*shown, Problem(last.kind, f"{rest:,} more {what}", "", last.critical, model, None, filters, rest)]
+    last, title = shown[-1], words.counted(rest, f"more {noun}")
+    return [*shown, Problem(last.kind, title, "", last.critical, model, None, filters, rest)]

@@ -10,10 +10,11 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DatabaseError
 from django.db.models import QuerySet
 
-from scheduled_actions.operating import listing, terminal, words
+from scheduled_actions.engine import db
+from scheduled_actions.operating import busy, listing, terminal, words
 from scheduled_actions.operating.terminal import Record
 from scheduled_actions.operating.typed import read_json
-from scheduled_actions.operating.verbs import Verb
+from scheduled_actions.operating.verbs import FIRST_FEW, Verb
 
 BATCH = 2000
 LONGEST_LIST = 100_000
@@ -83,7 +84,10 @@ class OperatorCommand(BaseCommand):
         except ValueError as error:
             raise CommandError(terminal.printable(str(error))) from error
         except DatabaseError as error:
-            raise CommandError(f"The database cannot be used. Is it up, and has `migrate` been run? {error}") from error
+            if db.backend().is_busy(error):
+                raise CommandError(busy.explain(error)) from error
+            hint = " Has `manage.py migrate` been run?" if db.is_missing_table(error) else ""
+            raise CommandError(f"The database cannot be used.{hint} {error}") from error
 
     def emit(self, value: Any, lines: Iterable[str]) -> None:
         text = json.dumps(value, cls=DjangoJSONEncoder, indent=2) if self.as_json else "\n".join(lines)
@@ -92,8 +96,13 @@ class OperatorCommand(BaseCommand):
     def print_row(self, record: Record) -> None:
         self.emit(record, terminal.detail(record))
 
-    def print_rows(self, rows: Any, record: Callable[[Any], Record], columns: Sequence[str]) -> None:
+    def print_rows(
+        self, rows: Any, record: Callable[[Any], Record], columns: Sequence[str], prepare: Any = None
+    ) -> None:
+        """`prepare` is given the rows by the batch, to fetch what else their records need."""
         found = listing.first(rows, self.limit + 1) if isinstance(rows, QuerySet) else rows
+        for first in range(0, len(found) if prepare else 0, listing.BATCH):
+            prepare(found[first : first + listing.BATCH])
         records = [record(row) for row in found[: self.limit]]
         self.emit(records, terminal.table(records, columns))
         if len(found) > self.limit:
@@ -114,11 +123,16 @@ class OperatorCommand(BaseCommand):
     def apply(self, verb: Verb, rows: QuerySet[Any], *, must_change: bool = True, **options: Any) -> None:
         """Apply a verb batch by batch, with progress. It is an error if it applied to none, unless that is harmless."""
         ids, changed, noun = list(rows.order_by("pk").values_list("pk", flat=True)), 0, rows.model._meta.verbose_name
+        some = list(rows.model.objects.filter(pk__in=ids[:FIRST_FEW]))  # Now, since the verb may delete them.
+        done = verb.done_to(some) if len(some) == len(ids) else verb.done
         for first in range(0, len(ids), BATCH):
             changed += verb.apply(rows.model.objects.filter(pk__in=ids[first : first + BATCH]), **options)
             if len(ids) > BATCH:
                 self.note(f"{min(first + BATCH, len(ids)):,} of {len(ids):,}")
-        self.emit({"matched": len(ids), "changed": changed}, [f"{verb.done} {words.counted(changed, noun)}."])
-        if must_change and ids and not changed:
-            what = rows.model.objects.filter(pk=ids[0]).first() if len(ids) == 1 else "them"
-            raise CommandError(terminal.printable(f"“{verb.label}” does not apply to {what} now."))
+        self.emit({"matched": len(ids), "changed": changed}, [f"{done} {words.counted(changed, noun)}."])
+        if changed:
+            after = rows.model.objects.filter(pk__in=ids[:FIRST_FEW]).order_by("pk")
+            for remark in filter(None, [*map(verb.sequel, after), *verb.holds(some)]):
+                self.note(remark)
+        if must_change and some and not changed:
+            raise CommandError(terminal.printable(verb.declining(some[0] if len(ids) == 1 else "them", some)))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, NamedTuple, cast
 
@@ -12,16 +12,15 @@ from django.db.transaction import atomic
 from logging_json.masking import MASK, mask_data
 from scheduled_actions import options, triggers
 from scheduled_actions.definitions import actions, listeners
-from scheduled_actions.engine import clock
-from scheduled_actions.engine.code import Registry
-from scheduled_actions.engine.retry import Retry
+from scheduled_actions.engine import Retry, clock, code_paths
 from scheduled_actions.models import ActionInstance, Trigger
 from scheduled_actions.operating.instances import retry_of, trigger_of
 from scheduled_actions.operating.words import subject
 from scheduled_actions.triggers import BaseTrigger, OnceTrigger
 
 PLAIN = ("name", "group", "timeout", "concurrency", "owners", "watchers", "priority", "queue")
-TYPE_IT_AGAIN = f"parameters: a value that you changed or moved still holds {MASK}; type its secret again."
+IDENTITY = ("name", "group", "action")  # What only the code can change of an instance that it sets up at each start.
+TYPE_IT_AGAIN = f"a value that you changed or moved still holds {MASK}; type its secret again."
 LONG_AGO = timedelta(minutes=1)
 FIRINGS = 5  # Shown of a trigger that is being tried out.
 RETRY_CODE = ("when", "declared_when")
@@ -33,6 +32,10 @@ class Refusal(ValueError):
     def __init__(self, field: str, message: str, part: str = "") -> None:
         super().__init__(message)
         self.field, self.part = field, part
+
+
+class _StillMasked(Exception):
+    pass
 
 
 class Edit(NamedTuple):
@@ -59,9 +62,12 @@ def check(instance: ActionInstance, changes: dict[str, Any]) -> Edit:
         retry = None if given["retry"] is None else Retry(**given["retry"] | {"when": None})
     with _blaming():
         options.clean_parameters(given["parameters"])
-        parameters = unmask(given["parameters"], instance)
+        parameters = unmask(given["parameters"], instance.parameters)
         chosen = {"parameters": parameters, "listener": given["listeners"], "retry": retry}
         values = options.clean(given["action"], cast(options.Options, {name: given[name] for name in PLAIN} | chosen))
+    for name in IDENTITY if instance.is_standing else ():
+        if values[name] != getattr(instance, name):
+            raise Refusal(name, f"{instance} is set up by the code, so its {name} can be changed only there.")
     if retry and isinstance(instance.retry, dict):
         values["retry"] |= {name: instance.retry[name] for name in RETRY_CODE if name in instance.retry}
     if ActionInstance.objects.filter(group=values["group"], name=values["name"]).exclude(pk=instance.pk).exists():
@@ -83,24 +89,45 @@ def rehearse(instance: ActionInstance, spec: object, seed: str) -> tuple[BaseTri
     return trigger, row
 
 
-def save(instance: ActionInstance, edit: Edit) -> None:
-    """Unlike `register`, this never takes over another instance of the same name."""
+def save(instance: ActionInstance, edit: Edit) -> list[str]:
+    """Return the names of what changed. Unlike `register`, this never takes over another instance of the same name."""
+    before = _editable(instance)
     try:
         with _blaming("trigger"), atomic():
             if instance.pk is None:
                 vars(instance).update(edit.values)
                 instance.save()
-            instance.change(*edit)
+            instance.override(*edit)
     except IntegrityError:
         raise _taken(edit.values) from None
+    return [name for name, value in _editable(instance).items() if value != before[name]]
 
 
-def unmask(parameters: Any, instance: ActionInstance) -> Any:
-    """Put an instance's secrets back wherever a masked value has come back as it was shown, and nowhere else."""
-    restored = _restore(parameters, mask_data(instance.parameters), instance.parameters)
-    if mask_data(restored) != mask_data(parameters):  # In its new place, a secret would show.
-        raise ValueError(TYPE_IT_AGAIN)
-    return restored
+def _editable(instance: ActionInstance) -> dict[str, Any]:
+    return shown(instance) | {"parameters": instance.parameters}
+
+
+def refusal_to_delete(instance: ActionInstance) -> str | None:
+    if not instance.is_standing or instance.retired:
+        return None
+    return (
+        f"{instance} is set up by the code, so the next cluster to start would bring it back. "
+        "Disable it, or take it out of the code and delete it once that is deployed."
+    )
+
+
+def live_runs(instance: ActionInstance) -> int:
+    """Count the runs that deleting it would cancel."""
+    return instance.jobs().count()
+
+
+def unmask(given: Any, stored: Any, field: str = "parameters") -> Any:
+    """Put stored secrets back wherever a masked value has come back as it was shown, and nowhere else."""
+    with suppress(_StillMasked):
+        restored = _restore(given, mask_data(stored), stored)
+        if mask_data(restored) == mask_data(given):  # Or else a secret would show, in its new place.
+            return restored
+    raise ValueError(f"{field}: {TYPE_IT_AGAIN}")
 
 
 def _restore(given: Any, masked: Any, stored: Any) -> Any:
@@ -120,11 +147,11 @@ def _restore(given: Any, masked: Any, stored: Any) -> Any:
 
 def _plain(given: Any) -> Any:
     if MASK in repr(given):
-        raise ValueError(TYPE_IT_AGAIN)
+        raise _StillMasked
     return given
 
 
-def _check_chosen(field: str, paths: Any, registry: Registry[Any], present: Any) -> None:
+def _check_chosen(field: str, paths: Any, registry: code_paths.ClassIndex[Any], present: Any) -> None:
     for path in paths:
         if path not in registry.choices and not (path and path in present):
             raise Refusal(field, f"{path!r:.200} is not a registered {registry.kind}.")

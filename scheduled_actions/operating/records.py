@@ -6,6 +6,7 @@ from logging_json.masking import mask, mask_data
 from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.operating import editing
 from scheduled_actions.operating.instances import next_firing, state_of, trigger_of
+from scheduled_actions.operating.waiting import awaited_by
 
 
 def values_of(row: object, *names: str) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def instance_record(instance: ActionInstance) -> dict[str, Any]:
         "failing_since": instance.failing_since,
         "skips": instance.skips,
         "declared": instance.declared,
+        "overridden": instance.overridden,
     }
 
 
@@ -33,7 +35,7 @@ def execution_summary(execution: Execution) -> dict[str, Any]:
     return {
         "id": execution.pk,
         "instance": execution.instance_id,
-        **values_of(execution, *plain, "progress_done", "progress_total"),
+        **values_of(execution, *plain, "progress_done", "progress_total", "retried_as"),
         "seconds": None if execution.duration is None else execution.duration.total_seconds(),
         "error": mask(execution.error),
     }
@@ -41,4 +43,5 @@ def execution_summary(execution: Execution) -> dict[str, Any]:
 
 def execution_record(execution: Execution) -> dict[str, Any]:
     masked = {name: mask_data(getattr(execution, name)) for name in ("parameters", "result", "log")}
-    return execution_summary(execution) | masked
+    waits_for = awaited_by(execution.job_ref) if execution.status in Execution.LIVE else None
+    return execution_summary(execution) | {"waits_for": waits_for} | masked

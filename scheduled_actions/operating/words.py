@@ -37,7 +37,7 @@ def since(moment: datetime) -> str:
 
 
 def counted(count: int, noun: object) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if str(noun).endswith('ch') else 's'}"
 
 
 def absent(model: type[Model], pk: object) -> str:
@@ -48,6 +48,11 @@ def summary(error: str) -> str:
     """Return an error's first line, masked, and without the module of its class."""
     line = re.sub(r"^(?:\w++\.)++(?=\w++: )", "", mask(error.strip().partition("\n")[0]))
     return line if len(line) <= SUMMARY_LENGTH else f"{line[: SUMMARY_LENGTH - 1]}…"
+
+
+def sentence(text: str) -> str:
+    """End a text with a full stop, unless it is empty or has one."""
+    return text if not text or text.endswith((".", "!", "?", "…")) else f"{text}."
 
 
 def short(path: str) -> str:

@@ -3,129 +3,140 @@
 import inspect
 import logging
 import time
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, NamedTuple
-
-from django.dispatch import Signal
+from typing import Any
 
 from logging_json import Logger
-from logging_json.context import job_context
-from scheduled_actions import signals
+from scheduled_actions.batches import joining
 from scheduled_actions.context import ExecutionContext
-from scheduled_actions.definitions import Action, ExecutionListener, actions, listeners
-from scheduled_actions.engine import clock, queue
-from scheduled_actions.engine.code import AND, load_function
-from scheduled_actions.engine.db import transaction
-from scheduled_actions.engine.errors import USER_ERRORS, Interrupted, Verdict, WorkerLost, describe
-from scheduled_actions.engine.queue import Claimed
-from scheduled_actions.engine.retry import Retry
-from scheduled_actions.engine.shift import Shift, call
-from scheduled_actions.engine.storable import as_json
-from scheduled_actions.models import ActionInstance, Execution
-from scheduled_actions.running import health
-from scheduled_actions.running.journal import Journal
-from scheduled_actions.running.order import FUNCTION, LANE, Order
+from scheduled_actions.definitions import Action
+from scheduled_actions.engine import (
+    ClaimedJob,
+    Interrupted,
+    NextTry,
+    Retry,
+    Shift,
+    StopReason,
+    WorkerLost,
+    call,
+    clock,
+    db,
+    describe,
+    job_scope,
+    members,
+    next_try,
+    queue,
+    report_failure,
+    storable,
+    tracing,
+)
+from scheduled_actions.jobs import LANE, execution_id
+from scheduled_actions.models import ActionInstance, Execution, Job
+from scheduled_actions.running import admission, health, instance_code, listening
+from scheduled_actions.running.code import Code
+from scheduled_actions.running.execution_log import ExecutionLog, save_soon
+from scheduled_actions.running.payload import ExecutionPayload
 from scheduled_actions.subprocesses import CommandFailed
 
 log = Logger("scheduled_actions")
 Status = Execution.Status
-MAILED_LOG = 4000  # Characters.
-HOOKS = {
-    Status.RUNNING: ("on_start", signals.execution_started),
-    Status.QUEUED: ("on_retry", signals.execution_retrying),
-    Status.COMPLETED: ("on_complete", signals.execution_completed),
-    Status.CANCELLED: ("on_cancel", signals.execution_cancelled),
-} | dict.fromkeys(Execution.BAD, ("on_error", signals.execution_failed))
-
-
-class Code(NamedTuple):
-    action: Any  # An `Action` subclass, or a plain function.
-    listeners: list[type[ExecutionListener]]
-
-
-def resolve(code: str) -> Code:
-    """Find all the code that a job names, or raise `CodeMissing`."""
-    first, *others = code.split(AND)
-    found = [_function(path) or listeners.get(path) for path in others]
-    return Code(
-        _function(first) or actions.get(first),
-        [each for each in found if isinstance(each, type) and issubclass(each, ExecutionListener)],
-    )
-
-
-def _function(path: str) -> Any:
-    return load_function(path.removeprefix(FUNCTION)) if path.startswith(FUNCTION) else None
+OUTCOMES = {Status.COMPLETED: members.SUCCEEDED, Status.CANCELLED: members.CANCELLED}  # Any other end is a failure.
+MAILED_LOG = 4000  # The characters from the end of its log that the mail about a failure quotes.
 
 
 class Attempt:
-    def __init__(self, shift: Shift, job: Claimed, code: Code) -> None:
+    lane = LANE  # Where a further try is queued.
+
+    def __init__(self, shift: Shift, job: ClaimedJob, code: Code) -> None:
         self.shift, self.job, self.code = shift, job, code
-        self.order = Order.read(job.ref, job.payload)
-        self.journal = Journal(self.order.execution, job.tries + 1, offline=shift.offline)
-        self.context = ExecutionContext(self.order, job.tries + 1, self.journal, self._stopped, offline=shift.offline)
+        self.execution = execution_id(job.ref)
+        self.payload = ExecutionPayload.read(job.payload)
+        # Under `drain`, the saving thread's connection could not see the rows of the test's transaction.
+        self.log = ExecutionLog(self.execution, job.tries + 1, None if shift.offline else save_soon)
+        self.context = ExecutionContext(self.payload, self.log, self._stopped, offline=shift.offline)
         self.status = Status.RUNNING
         self.result: Any = None
         self.error: BaseException | None = None
         self.seconds: float | None = None
+        self._span = tracing.start(job, self.lane)
+        self._notice: ClaimedJob | None = None  # Ours from when the end is saved until the listeners have been told.
 
-    def logging(self) -> job_context:
-        return job_context(self.job.context, execution=self.order.execution, action=self.order.name)
+    def scope(self) -> AbstractContextManager[Any]:
+        """Return the context in which to call `run`, `end` and `report`."""
+        return job_scope(self.job, self._span, execution=self.execution, action=self.payload.name)
 
     def run(self) -> None:
         if self.job.tries:
-            self.shift.persist(self.journal.carry_over)
-        self._tell()
+            self.shift.retry_until_connected(self.log.carry_over)
+        if listening.anyone_listens(self.payload, self.status):
+            self._tell(self.job)
         began = time.monotonic()
         try:
-            self.result = self.shift.guard(self.job, self._execute, self.order.timeout, cancellable=True)
+            code = self._execute_as_member if self.job.batch else self._execute
+            self.result = self.shift.run_user_code(self.job, code, self.payload.timeout, cancellable=True)
             self.status = Status.COMPLETED
         except Interrupted as interrupt:
-            self.cut_short(interrupt.verdict, interrupt)
-        except BaseException as error:
-            if self.shift.offline and not isinstance(error, USER_ERRORS):
-                raise
-            ended_well = isinstance(error, SystemExit) and not error.code  # As scripts do.
+            self.cut_short(interrupt.stop_reason, interrupt)
+        except self.shift.recorded_errors as error:
+            ended_well = isinstance(error, SystemExit) and not error.code  # A script may end with `sys.exit(0)`.
             self.status, self.error = (Status.COMPLETED, None) if ended_well else (Status.FAILED, error)
             self.result = error.result if isinstance(error, CommandFailed) else None
         self.seconds = time.monotonic() - began
+        self.end_span()
 
-    def cut_short(self, verdict: int, interrupt: Interrupted | None = None) -> None:
-        if verdict == Verdict.CANCELLED:
+    def cut_short(self, stop_reason: int, interrupt: Interrupted | None = None) -> None:
+        """Set the status and error of a try that was stopped, or whose worker died."""
+        if stop_reason == StopReason.CANCELLED:
             self.status = Status.CANCELLED
-        elif verdict == Verdict.TIMED_OUT:
+        elif stop_reason == StopReason.TIMED_OUT:
             self.status = Status.TIMED_OUT
-            what = f"its timeout of {self.order.timeout:g} s" if self.order.timeout else "a listener's deadline"
+            what = f"its timeout of {self.payload.timeout:g} s" if self.payload.timeout else "a listener's deadline"
             self.error = TimeoutError(f"It ran past {what}, and was stopped.")
             self.error.__traceback__ = interrupt.__traceback__ if interrupt else None  # Where it was when it stopped.
         else:
             self.status, self.error = Status.LOST, WorkerLost()
 
+    def end_span(self) -> None:
+        """Call it in `scope`. Lines that are logged there later still have the span's ids."""
+        if self._span:
+            if self.error:
+                tracing.note_error(self.error)
+            self._span.end()
+
     @property
-    def is_plain(self) -> bool:
-        """Say whether it completed with nobody to tell and nothing to keep but its result."""
-        heard = self.code.listeners or signals.execution_completed.receivers
-        return self.status == Status.COMPLETED and not heard and not self.journal.used
+    def only_has_a_result(self) -> bool:
+        """Say whether it completed with nobody to tell, no run to let go, and nothing to keep but its result."""
+        more_to_do = self.log.used or self.payload.was_held or listening.anyone_listens(self.payload, self.status)
+        return self.status == Status.COMPLETED and not more_to_do
 
     def end(self) -> None:
         """Record the outcome or queue another try, then tell the listeners; unless the claim is lost."""
-        wait = self._retry_wait()
-        status = self.shift.persist(partial(self._record, wait))
-        self.journal.unsaved = False
+        again = self._next_try()
+        status = self.shift.retry_until_connected(partial(self._record, again))
+        self.log.unsaved = False
         if status is None:
-            log.event("execution.refused", "%s is no longer this worker's", self.order.name, level=logging.WARNING)
+            self.report_refusal()
+            if self._notice:  # The end may have been saved after all, by a commit whose answer never came.
+                self.shift.release([self._notice])
             return
         self.status = status
-        self.announce()
-        self._tell()
-        if status == Status.FAILED and self.error and not self.order.handled:
-            self.shift.report(self.error)
+        if self.error and status in Execution.BAD:
+            report_failure(self.job.code, self.error)
+        self.report()
+        if notice := self._notice:
+            self._tell(notice)
+            self.shift.retry_until_connected(lambda: queue.finish([notice]))
+        if status == Status.FAILED and self.error and not self.payload.handled:
+            self.shift.report_error(self.error)
 
-    def announce(self) -> None:
+    def report(self) -> None:
+        """Log and count an end that has been recorded."""
         bad, retrying = self.status in Execution.BAD, self.status == Status.QUEUED
         log.event(
             "execution.retrying" if retrying else "execution.ended",
             "%s: %s",
-            self.order.name,
+            self.payload.name,
             "to be tried again" if retrying else self.status.value,
             level=logging.ERROR if bad else logging.WARNING if retrying else logging.INFO,
             outcome="failure" if bad or retrying else "success" if self.status == Status.COMPLETED else "unknown",
@@ -136,66 +147,75 @@ class Attempt:
             waited = clock.time() - (self.seconds or 0) - self.job.due_at
             self.shift.count(succeeded=not bad, failed=bad, waited=waited)
 
+    def report_refusal(self) -> None:
+        log.event("execution.refused", "%s is no longer this worker's", self.payload.name, level=logging.WARNING)
+
     def _execute(self) -> Any:
         action = self.code.action
         if isinstance(action, type) and issubclass(action, Action):
-            return as_json(call(action().execute, self.context))
+            return storable.as_json(call(action().execute, self.context))
         wants_key = "idempotency_key" in inspect.signature(action).parameters
-        return as_json(
-            call(action, **({"idempotency_key": self.order.key} if wants_key else {}) | self.order.parameters)
+        return storable.as_json(
+            call(action, **({"idempotency_key": self.payload.key} if wants_key else {}) | self.payload.parameters)
         )
+
+    def _execute_as_member(self) -> Any:
+        with joining.acting_as(joining.Asker(frozenset([self.job.batch]))):
+            return self._execute()
 
     def _stopped(self) -> bool:
         return self.status == Status.CANCELLED or self.shift.was_stopped(self.job)
 
-    def _retry_wait(self) -> float | None:
-        if not (self.error and self.order.retry) or self.job.crashes > 2:  # The rule itself may be what kills.
+    def _next_try(self) -> NextTry | None:
+        if not (self.error and self.payload.retry):
             return None
-        stored, error = dict(self.order.retry), self.error
+        # An action's own writes are not rolled back, so only its rule can allow another try.
+        return next_try(
+            self.error, self._retry_rule, tries=self.job.tries, repeatable=False, job=self.job, shift=self.shift
+        )
 
-        def decide() -> float | None:
-            declared = stored.pop("declared_when", False)
-            rule = Retry.from_json(stored)
-            if declared:
-                rule = Retry(**vars(rule) | {"when": self.code.action.retry_when})
-            return rule.next_wait(error, self.job.tries + 1)
+    def _retry_rule(self) -> Retry:
+        stored = dict(self.payload.retry or {})
+        declared = stored.pop("declared_when", False)  # Its `when` could not be stored, and is on the action's class.
+        rule = Retry.from_json(stored)
+        return Retry(**vars(rule) | {"when": self.code.action.retry_when}) if declared else rule
 
-        return self.shift.call_hook(self.job, decide)
-
-    def _record(self, wait: float | None) -> Status | None:
-        with transaction():
-            # Admission locks the instance before its jobs, so this does too.
-            instance = ActionInstance.objects.locked().filter(pk=self.order.instance or 0).first()
+    def _record(self, again: NextTry | None) -> Status | None:
+        """Save the end of this try, and return the execution's new status; or None if the job's claim is lost."""
+        with db.transaction():
+            # Deleting an instance locks it and then waits for its jobs, so the reverse order here could deadlock.
+            pk = self.payload.instance
+            instance = ActionInstance.objects.locked().filter(pk=pk).first() if pk else None
             if (held := queue.hold(self.job)) is None:
                 return None
             status = Status.CANCELLED if held.cancelled else self.status
             error = describe(self.error) if self.error else ""
-            values = self.journal.values() | {"error": error, "result": self.result}
-            if wait is not None and status != Status.CANCELLED:
+            values = self.log.values() | {"error": error, "result": self.result}
+            if again and status != Status.CANCELLED:
                 status = Status.QUEUED
-                due_at = clock.time() + wait
-                queue.requeue(self.job, due_at=due_at, lane=LANE, tries=self.job.tries + 1, expires_at=None)
+                due_at = clock.time() + again.wait
+                queue.requeue(self.job, due_at=due_at, lane=self.lane, tries=self.job.tries + 1, expires_at=None)
+                if instance:  # An edit of it passes over a job that is running.
+                    instance_code.update_jobs(instance, Job.objects.filter(pk=self.job.id))
             else:
                 values["ended_at"] = clock.now()
-                queue.finish([self.job])
-            Execution.objects.filter(pk=self.order.execution).update(status=status, **values)
+                queue.finish([self.job], OUTCOMES.get(status, members.FAILED), error)
+                self._let_next_go(instance)
+            Execution.objects.filter(pk=self.execution).update(status=status, **values)
             if instance:
                 log_tail = values.get("log", "")[-MAILED_LOG:]
-                health.record(instance, self.order.execution, status, f"{error}\n\n{log_tail}".strip())
+                health.record(instance, self.execution, status, f"{error}\n\n{log_tail}".strip())
+            self._notice = None
+            if listening.anyone_listens(self.payload, status):
+                notice = listening.Notice(
+                    self.execution, self.log.attempt, self.job.payload, status, self.status, error
+                )
+                self._notice = notice.insert_claimed(self.job, self.shift)
             return status
 
-    def _tell(self) -> None:
-        method, signal = HOOKS[self.status]
-        if not (self.code.listeners or signal.receivers):
-            return
-        vars(self.context).pop("execution", None)  # What was read before is out of date.
-        extra = {"error": self.error} if method in ("on_error", "on_retry") else {}
-        for listener in self.code.listeners:
-            self.shift.call_hook(self.job, partial(self._call_listener, listener, method, *extra.values()))
-        self.shift.call_hook(self.job, partial(self._send, signal, extra))
+    def _let_next_go(self, instance: ActionInstance | None) -> None:
+        if instance and self.payload.was_held:
+            admission.release_next([instance.pk])
 
-    def _call_listener(self, listener: type[ExecutionListener], method: str, *arguments: Any) -> Any:
-        return getattr(listener(), method)(self.context, *arguments)
-
-    def _send(self, signal: Signal, extra: dict[str, Any]) -> None:
-        signal.send_robust(self.code.action, context=self.context, **extra)
+    def _tell(self, job: ClaimedJob) -> None:
+        listening.tell(self.shift, job, self.code, self.context, self.status, self.error)

@@ -1,6 +1,7 @@
 """What all triggers share: bounds, the stored form, and the rule for slots that are overdue."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, ClassVar, NamedTuple, Self
 from zoneinfo import ZoneInfo
@@ -46,7 +47,7 @@ class BaseTrigger(ABC):
         end_at: datetime | str | None = None,
         times: int | None = None,
         catch_up: int = 1,
-        grace: Duration | str | None = None,
+        grace: Duration | None = None,
     ) -> None:
         zone = None if timezone is None else to_zone(timezone)
         vars(self).update(
@@ -82,6 +83,12 @@ class BaseTrigger(ABC):
         while len(slots) < min(count, self.times or count) and (slot := self.next_after(after)):
             slots.append(after := slot)
         return slots
+
+    def between(self, start: datetime, end: datetime) -> Iterator[datetime]:
+        """Yield the slots from `start` to `end`, inclusive, in UTC. `times` plays no part in it."""
+        moment = start.astimezone(UTC) - INSTANT
+        while (slot := self._next(moment)) and slot <= end:
+            yield (moment := slot)
 
     def first_at(self, now: datetime) -> datetime | None:
         """Find the first slot of a schedule stored at `now`, in UTC. None means that it never fires."""

@@ -1,6 +1,7 @@
 """A trigger that fires at a fixed pace."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Self, Unpack
 
@@ -22,7 +23,7 @@ class IntervalTrigger(BaseTrigger):
     _step: timedelta
     _origin: datetime | None
 
-    def __init__(self, every: Duration | str, timezone: tzinfo | str | None = None, **options: Unpack[Options]) -> None:
+    def __init__(self, every: Duration, timezone: tzinfo | str | None = None, **options: Unpack[Options]) -> None:
         if isinstance(every, str):
             every = _take_prefixes(every, options)
         super().__init__(timezone, **options)
@@ -34,6 +35,11 @@ class IntervalTrigger(BaseTrigger):
 
     def bind(self, anchor: datetime, seed: str) -> Self:
         return self if self.start_at else self._with(_origin=anchor.astimezone(UTC))
+
+    def between(self, start: datetime, end: datetime) -> Iterator[datetime]:
+        """Without a `start_at`, the slots reach back on the same phase to before the schedule was made."""
+        first = start + ((self._origin or start) - start) % self._step
+        return BaseTrigger.between(self.bind(first, ""), start, end)
 
     def first_at(self, now: datetime) -> datetime | None:
         if self.start_at:

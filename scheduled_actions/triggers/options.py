@@ -23,7 +23,7 @@ class Options(TypedDict, total=False):
     end_at: datetime | str | None
     times: int | None
     catch_up: int
-    grace: Duration | str | None
+    grace: Duration | None
 
 
 def to_moment(value: object, field: str) -> datetime:

@@ -28,6 +28,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.seconds is not None and options.seconds < 1:
         parser.error("--seconds must be at least 1")
+    if not 0 <= options.port <= 65535:
+        parser.error("--port must be from 0 to 65535")
     try:
         matches = season.load(options.feed) if options.feed else invented.season(random.Random())
     except season.BadSeason as error:

@@ -6,12 +6,11 @@ import logging.config
 import os
 import secrets
 import socketserver
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
 import django
 from django.contrib.auth import get_user_model
@@ -21,11 +20,10 @@ from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.core.wsgi import get_wsgi_application
 
 import logging_json
-from testproject.demo import DIRECTORY
+from testproject.demo import CONTROLS, DIRECTORY, shops
+from testproject.demo.cluster import Cluster
 from testproject.demo.provider import StandIn
 from testproject.demo.replay import Replay
-
-MANAGE = Path(__file__).parents[1] / "manage.py"
 
 
 def run(replay: Replay, port: int) -> None:
@@ -36,33 +34,48 @@ def run(replay: Replay, port: int) -> None:
             DEMO_SECRET_KEY=secrets.token_urlsafe(),
             DEMO_SCORES_URL=provider.url,
             DEMO_SCORES_KEY=provider.key,
+            DEMO_SHOPS_URL=f"{provider.url}/shops",
         )
         django.setup()
-        site = bind_site(port)
+        from testproject.demo.switches import Controls
+
+        cluster = Cluster()
+        controls = Controls(provider, cluster)
+        site = bind_site(port, {CONTROLS: controls})
         logging.config.dictConfig(logging_json.config(service="scores", stream=log))
         call_command("migrate", verbosity=0)
         password = secrets.token_hex(8)
         get_user_model().objects.create_superuser("admin", password=password)
-        with serving(provider), serving(site), qcluster() as cluster:
+        for shop in shops.NAMES:
+            controls.connect(shop)
+        with serving(provider), serving(site), contextlib.closing(cluster):
+            cluster.start()
             address = f"http://127.0.0.1:{site.server_port}/"
             print(f"Live scores  {address}")
+            print(f"Customers    {address}customers")
+            print(f"A bad day    {address}bad-day")
             print(f"Admin        {address}admin/  user: admin  password: {password}")
             print(f"JSON logs    {DIRECTORY}/cluster.log and site.log")
             print("Ctrl-C stops everything.", flush=True)
             watch(cluster)
 
 
-def watch(cluster: subprocess.Popen[bytes]) -> None:
+def watch(cluster: Cluster) -> None:
+    """Say when the season ends, and when the cluster stops other than by its switch."""
     from testproject.scores import league
     from testproject.scores.models import Match
 
     to_be_played = Match.objects.exclude(kickoff=None)
-    while cluster.poll() is None:
-        if to_be_played.exists() and not to_be_played.exclude(status=Match.Status.FINISHED).exists():
-            print(f"The season is over. {league.summary()}", flush=True)
-            cluster.wait()
+    is_over, was_running = False, True
+    while True:
         time.sleep(0.25)
-    sys.exit(f"qcluster has stopped; {DIRECTORY}/cluster.log says why.")
+        if not is_over and to_be_played.exists() and not to_be_played.exclude(status=Match.Status.FINISHED).exists():
+            is_over = True
+            print(f"The season is over. {league.summary()}", flush=True)
+        state = cluster.state
+        if was_running and state == "stopped" and not cluster.was_told_to_stop:
+            print(f"qcluster has stopped; {DIRECTORY}/cluster.log says why. The bad day's page starts it.", flush=True)
+        was_running = state == "running"
 
 
 @contextlib.contextmanager
@@ -79,13 +92,14 @@ def empty_directory() -> Iterator[None]:
         yield
 
 
-def bind_site(port: int) -> ThreadedWSGIServer:
-    """Listen on the port, or on a free one when it is taken."""
+def bind_site(port: int, extras: dict[str, Any]) -> ThreadedWSGIServer:
+    """Listen on the port, or on a free one when it is taken. Each request gets `extras` in its `META`."""
     try:
         site = ThreadedWSGIServer(("127.0.0.1", port), WSGIRequestHandler)
     except OSError:
         site = ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler)
-    site.set_app(StaticFilesHandler(get_wsgi_application()))
+    application = StaticFilesHandler(get_wsgi_application())
+    site.set_app(lambda environ, start_response: application(environ | extras, start_response))
     return site
 
 
@@ -96,16 +110,3 @@ def serving(server: socketserver.BaseServer) -> Iterator[None]:
         yield
     finally:
         server.shutdown()
-
-
-@contextlib.contextmanager
-def qcluster() -> Iterator[subprocess.Popen[bytes]]:
-    with (DIRECTORY / "cluster.log").open("ab") as log:
-        cluster = subprocess.Popen([sys.executable, MANAGE, "qcluster"], stdout=log, stderr=log)
-    try:
-        yield cluster
-    finally:
-        cluster.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            cluster.wait(30)
-        cluster.kill()

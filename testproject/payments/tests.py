@@ -35,8 +35,16 @@ class RouteTests(TestCase):
         self.lines_after("/payment?account=test")
         assert not Payment.objects.exists()
 
+    def test_the_page_shows_a_payment_waiting_and_then_made(self) -> None:
+        self.assertContains(self.client.post("/payment", {"account": "<ann>"}, follow=True), "A payment was asked for")
+        drain()
+        self.assertContains(self.client.get("/payments"), "<article>&lt;ann&gt;</article>")
+        self.assertContains(self.client.get("/confirm?account=<ann>"), "A confirmation was sent", status_code=202)
+        drain()
+        self.assertContains(self.client.get("/payments"), "Payment to &lt;ann&gt;")
+
     def test_a_route_needs_an_account(self) -> None:
-        self.assertContains(self.client.get("/payment?account=%20"), "account", status_code=400)
+        self.assertContains(self.client.get("/payment?account=%20"), "This field is required", status_code=400)
 
 
 class PayoutTests(TestCase):

@@ -1,10 +1,11 @@
 from django.urls import path
 
-from testproject.payments.views import send
+from testproject.payments.views import payments, send
 from testproject.payments.workflows import WorkType
 
 urlpatterns = [
-    path("notification", send, {"type": WorkType.NOTIFICATION}),
-    path("payment", send, {"type": WorkType.PAYMENT}),
-    path("confirm", send, {"type": WorkType.CONFIRMATION}),
+    path("payments", payments, name="payments"),
+    path("notification", send, {"type": WorkType.NOTIFICATION}, name="notification"),
+    path("payment", send, {"type": WorkType.PAYMENT}, name="payment"),
+    path("confirm", send, {"type": WorkType.CONFIRMATION}, name="confirm"),
 ]

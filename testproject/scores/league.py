@@ -28,7 +28,7 @@ class Standing:
 
 
 def table(matches: Iterable[Match]) -> list[Standing]:
-    """Rank the teams by points, goal difference and goals. Only finished matches count."""
+    """Rank the teams by points, goal difference, goals and name. Only finished matches count."""
     teams: dict[str, Standing] = {}
     for match in matches:
         home, away = (teams.setdefault(team, Standing(team)) for team in (match.home, match.away))

@@ -9,7 +9,7 @@ from testproject.scores.models import Match
 
 
 @never_cache
-def scoreboard(request: HttpRequest, template: str) -> HttpResponse:
+def scoreboard(request: HttpRequest) -> HttpResponse:
     matches = list(Match.objects.exclude(kickoff=None))
     finished = [match for match in matches if match.status == Match.Status.FINISHED]
     context = {
@@ -22,4 +22,4 @@ def scoreboard(request: HttpRequest, template: str) -> HttpResponse:
         "followed": ScheduledPull.objects.filter(key__startswith="match:").count(),
         "pulls": LiveScores.statistics().succeeded,
     }
-    return render(request, template, context)
+    return render(request, "scores/page.html", context)

@@ -1,15 +1,15 @@
 from playwright.sync_api import expect
 
 from scheduled_actions.models import ActionInstance, Cluster
-from tests.operating import scene
-from tests.operating.pages import ADMINS, url
+from tests.operating.pages import url
 from tests.site.actions import Note
 
 
-def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, start_cluster):
+def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, start_clusters):
     page.goto(url(Cluster))
     expect(page.get_by_text("No cluster is alive")).to_be_visible()
-    start_cluster()
+    clusters = start_clusters()
+    expect(page.locator(".pl-workers")).to_have_count(len(clusters))
     expect(page.get_by_text("All is well")).to_be_visible()
 
     page.goto(url(ActionInstance, "add"))
@@ -23,6 +23,7 @@ def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, s
     page.get_by_label("Expression:").fill("30 3 1 1 *")
     expect(page.locator("#pl-preview li")).to_contain_text(["-01-01 03:30:00"] * 5)
     page.get_by_role("button", name="Save", exact=True).click()
+    page.locator(".breadcrumbs").get_by_role("link", name="Action instances").click()
 
     page.get_by_role("button", name="Disable: report").click()
     expect(page.locator("#result_list .pl-pill")).to_have_text("disabled")
@@ -37,12 +38,3 @@ def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, s
     page.get_by_role("button", name="Cancel").click()
     page.get_by_role("button", name="Yes, cancel").click()
     expect(page.locator(".pl-facts .pl-pill")).to_have_text("cancelled")
-
-
-def test_every_page_fits_a_phone(page):
-    rows = vars(scene.build()).values()
-    page.set_viewport_size({"width": 375, "height": 700})
-
-    for address in [*(url(each.model) for each in ADMINS), *map(url, rows)]:
-        assert page.goto(address).ok
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, address

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import threading
 from collections import Counter
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ from tests.chaos.site.patches import SKEW
 from tests.support.cluster import Cluster
 
 LEASE = 3
+HANDLER_TIMEOUT = 5  # Longer than the lease, as by default.
 SIZE = 3
 CLIENTS = ["pulling.clients.RequestsClient", "pulling.clients.CurlClient"]
 
@@ -23,7 +25,7 @@ class Fleet:
     def __init__(self, folder, proxy, *, unfenced):
         self.folder, self.proxy, self.unfenced = folder, proxy, unfenced
         self.all = []
-        self._starts = itertools.count()
+        self._starts, self._replacing = itertools.count(), threading.Lock()
         for seat in range(SIZE):
             self._clock(seat).write_bytes(SKEW.pack(0))
         self.seats = [self._start(seat) for seat in range(SIZE)]
@@ -31,7 +33,7 @@ class Fleet:
     def _clock(self, seat):
         return self.folder / f"clock-{seat}"
 
-    def _start(self, seat):
+    def _start(self, seat, ulimit=None):
         count = next(self._starts)
         env = {
             "DJANGO_SETTINGS_MODULE": "tests.chaos.settings",
@@ -41,15 +43,19 @@ class Fleet:
             "CHAOS_UNFENCED": "yes" if self.unfenced else "",
         }
         database = {"PORT": urlsplit(self.proxy.url).port} if self.proxy and seat == SIZE - 1 else {}
-        paceline = {"LEASE": LEASE, "POLL_INTERVAL": 0.1, "SHIFT": 10}
+        paceline = {"LEASE": LEASE, "HANDLER_TIMEOUT": HANDLER_TIMEOUT, "POLL_INTERVAL": 0.1, "SHIFT": 10}
         log = self.folder / f"cluster-{count}.log"
-        self.all.append(Cluster(log, paceline=paceline, q={"workers": 5}, database=database, env=env))
-        return self.all[-1]
+        cluster = Cluster(log, paceline=paceline, q={"workers": 5}, database=database, env=env, ulimit=ulimit)
+        cluster.seat = seat
+        self.all.append(cluster)
+        return cluster
 
-    def replace(self, cluster):
-        if cluster in self.seats:
-            seat = self.seats.index(cluster)
-            self.seats[seat] = self._start(seat)
+    def replace(self, cluster, ulimit=None):
+        """Return False if it has been replaced already."""
+        with self._replacing:
+            if is_seated := cluster in self.seats:
+                self.seats[cluster.seat] = self._start(cluster.seat, ulimit)
+        return is_seated
 
     def set_clock(self, seat, seconds):
         with self._clock(seat).open("r+b") as file:
@@ -57,7 +63,7 @@ class Fleet:
 
     def owner(self, pid):
         with suppress(ProcessLookupError):
-            group = os.getpgid(pid)
+            group = pid and os.getpgid(pid)
             return next((cluster for cluster in self.seats if cluster.pid == group), None)
 
     @staticmethod

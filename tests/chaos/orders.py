@@ -1,42 +1,37 @@
 """The site's callers: they ask for work, and write that down in the same transaction."""
 
 import itertools
-import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from django.db import Error, transaction
 
 import workflows
-from pulling import Poll, Request, Retry
+from pulling import Feed, Poll, Request, Retry
 from scheduled_actions import IntervalTrigger
-from scheduled_actions.engine import db
 from scheduled_actions.models import ActionInstance, Execution
+from tests.chaos import accounts, workloads
+from tests.chaos.checker import POSTS
+from tests.chaos.persistence import persist
 from tests.chaos.site import feeds
 from tests.chaos.site.actions import Heard, chime, errand, slot_number
+from tests.chaos.site.customers import HAS_ACCOUNTS
 from tests.chaos.site.models import Account, Entry
 from tests.chaos.site.workflows import Relay
 from workflows.models import WorkUnit
 
-MIX = {"light": 430, "written": 410, "metered": 50, "post": 20, "action": 25, "retried": 25, "poll": 20, "unit": 20}
-FEEDS = {"light": feeds.Light, "metered": feeds.Metered, "transfer": feeds.Transfer, "poison": feeds.Poison}
+MIX = {"light": 400, "written": 380, "metered": 50, "post": 20, "action": 25, "retried": 25, "poll": 20, "unit": 20}
+MIX |= accounts.MIX if HAS_ACCOUNTS else {}
+# A kind of pull has the feed of its name, or else `Written`.
+FEEDS = {name.lower(): feed for name, feed in vars(feeds).items() if isinstance(feed, type) and issubclass(feed, Feed)}
 SLOT = 0.5
-BURST_EVERY = 40
-
-
-def persist(work):
-    """Use the database, which may have just been restarted or have dropped us."""
-    for _ in range(200):
-        with suppress(Error):
-            return work()
-        db.discard_connection()
-        time.sleep(0.05)
-    return work()
+BURST_EVERY = 100
 
 
 class Orders:
-    def __init__(self, random):
-        self.random = random
+    def __init__(self, random, provider):
+        self.random, self.accounts = random, accounts.AccountOrders(random, provider.grants)
+        self.workloads = workloads.make(random, self, provider)
         self._numbers, self._mixes = itertools.count(1), itertools.count()
         Account.objects.bulk_create([Account(pk=1), Account(pk=2)])
         register = ActionInstance.objects.register
@@ -56,12 +51,14 @@ class Orders:
         with suppress(Error), transaction.atomic():
             self._ask(kinds[:5])
             transaction.set_rollback(True)
+        for workload in self.workloads:
+            workload.ask()
 
     def place(self, kinds, **options):
         """Return the last number given out. A commit that was cut off may have happened, so none is used again."""
         return persist(transaction.atomic(lambda: self._ask(kinds, **options)))
 
-    def _ask(self, kinds, *, what="get", seconds=0):
+    def _ask(self, kinds, *, what="get", seconds=0, priority=None, account=None, feed=None):
         numbered = [(kind, next(self._numbers)) for kind in kinds]
         Entry.objects.bulk_create(Entry(kind=kind, number=number, what="asked") for kind, number in numbered)
         requests = defaultdict(list)
@@ -73,11 +70,13 @@ class Orders:
             elif kind == "unit":
                 workflows.start(Relay(number))
                 workflows.trigger("go", key=number)  # It races with the unit's first pause.
-            else:
-                request = Request(f"/{kind}/{number}/{what}", method="POST" if kind == "post" else "GET")
-                requests[FEEDS.get(kind, feeds.Written)].append(request)
-        for feed, batch in requests.items():
-            feed.pull_many(batch)
+            elif kind not in accounts.MIX:
+                method = "POST" if kind in POSTS else "GET"
+                request = Request(f"/{kind}/{number}/{what}", method=method, priority=priority)
+                requests[feed or FEEDS.get(kind, feeds.Written)].append(request)
+        for own_feed, batch in requests.items():
+            own_feed.pull_many(batch)
+        self.accounts.ask(numbered, account)
         return numbered[-1][1]
 
     @staticmethod
@@ -85,6 +84,13 @@ class Orders:
         poll = Poll(feeds.look, number=number) if number % 2 else Poll(feeds.Light.request(f"/poll/{number}/get"))
         poll = poll.until_true(feeds.is_ready).static_delay(0.05)
         poll.then(feeds.keep, number=number).on_failure(feeds.alert, number=number).execute()
+
+    @staticmethod
+    @contextmanager
+    def live_feed():
+        schedule = persist(lambda: feeds.Live.schedule("live", "/live/0/get", every=0.2))
+        yield
+        persist(schedule.cancel)
 
     def stop_the_clocks(self):
         persist(self._chime.disable)

@@ -1,17 +1,32 @@
 """The provider's server. It keeps every request, with the time at which the kernel received it."""
 
+import json
 import selectors
 import socket
 import struct
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
+
+from tests.chaos.grants import Grants
 
 SO_TIMESTAMP = 29  # Linux's; the socket module does not name it.
 TIMEVAL = struct.Struct("ll")
-SLOW = 3  # The seconds for which a request that asks to be slow waits, the first time.
+DELAYS = {"slow": 3, "late": 0.3}  # The seconds for which a request that asks for it waits, the first time.
+EVERYDAY_KINDS = ["light", "written", "metered", "post", "transfer", "poison", "poll", "tick", "billed", "shared"]
+EVERYDAY_KINDS += ["batched", "spoiled", "page"]
+# A mood's status and headers. Any other mood is a status.
+MOODS = {
+    None: (200, ""),
+    "stall": (200, ""),
+    "busy": (200, ""),
+    "hang up": (0, ""),
+    429: (429, "Retry-After: 1\r\n"),
+    403: (403, "Retry-After: 1\r\n"),
+    "spent": (403, "X-RateLimit-Remaining: 0\r\nX-RateLimit-Reset: 1\r\n"),
+}
 
 
 class Arrival(NamedTuple):
@@ -20,17 +35,23 @@ class Arrival(NamedTuple):
     number: int
     what: str
     pid: int
+    group: int  # Its process group, which is the pid of its cluster's main process.
     previous_at: float  # When its connection was opened, or last used.
     status: int  # 0 if it got no answer.
+    answered_at: float
+    account: str | None = None  # Whose token it carried, or whose login it is.
+    token: str = ""  # What `Grants` made of its token, if it had one.
+    validator: str | None = None  # The account that was given its `If-None-Match`.
 
 
 class Provider:
-    """Answers `/kind/number/what` with how often it has seen that. `misbehave` changes what pulls get."""
+    """Answers `/kind/number/what` with how often it has seen that. `misbehaving` changes what pulls get."""
 
     def __init__(self):
-        self.arrivals = []
+        self.arrivals, self.grants = [], Grants()
+        self.contents = {}  # By kind: a function of the number and `what`, which gives more for the answer.
         self._seen = Counter()
-        self._mood, self._mood_ends = None, 0
+        self._moods = {}  # By kind of work, or by ("pulls" or "login", account).
         self._delayed = []
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         self._listener.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
@@ -39,13 +60,20 @@ class Provider:
         self._selector.register(self._listener, selectors.EVENT_READ)
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def misbehave(self, mood, seconds):
-        """`mood` is "stall", "hang up", or a status."""
-        self._mood, self._mood_ends = mood, time.time() + seconds
+    @contextmanager
+    def misbehaving(self, mood, kinds=EVERYDAY_KINDS):
+        self._moods |= dict.fromkeys(kinds, mood)
+        try:
+            yield
+        finally:
+            self._moods |= dict.fromkeys(kinds)
 
     def sightings(self, kind, number):
         """Return the recent requests about one piece of work."""
         return [each for each in self.arrivals[-5000:] if each.number == number and each.kind == kind]
+
+    def _mood(self, kind, account):
+        return self._moods.get(("login" if kind == "login" else "pulls", account)) or self._moods.get(kind)
 
     def _serve(self):
         while True:
@@ -56,10 +84,12 @@ class Provider:
                 else:
                     self._read(key.fileobj, key.data)
             now, waiting, self._delayed = time.time(), self._delayed, []
-            for due, client, answer in waiting:
-                if due > now:
-                    self._delayed.append((due, client, answer))
+            for due, index, client, answer in waiting:
+                arrival = self.arrivals[index]
+                if due > now or (due and self._mood(arrival.kind, arrival.account) == "stall"):
+                    self._delayed.append((due, index, client, answer))
                 else:
+                    self.arrivals[index] = arrival._replace(answered_at=now)
                     with suppress(OSError):
                         client.sendall(answer)
 
@@ -75,17 +105,28 @@ class Provider:
 
     def _answer(self, client, state, stamps):
         seconds, microseconds = TIMEVAL.unpack(stamps[0][2])
-        at, head = seconds + microseconds / 1e6, state["head"].decode().lower()
-        _, kind, number, what = head.split()[1].split("/")
-        mood = self._mood if at < self._mood_ends and "x-direct" not in head else None
-        status = {None: 200, "stall": 200, "hang up": 0}.get(mood, mood)
-        pid = int(head.partition("x-pid:")[2].split()[0])
-        self.arrivals.append(Arrival(at, kind, int(number), what, pid, state["previous_at"], status))
+        at, (first, *lines) = seconds + microseconds / 1e6, state["head"].decode().strip().split("\r\n")
+        given = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        _, kind, number, what = first.split()[1].split("/")
+        account, token = given.get("x-account"), ""
+        if "authorization" in given:
+            account, token = self.grants.look_up(given["authorization"])
+        validator = given["if-none-match"].strip('"') if "if-none-match" in given else None
+        is_direct, mood = "x-direct" in given, self._mood(kind, account)
+        status, headers = MOODS[None] if is_direct else MOODS.get(mood, (mood, ""))
+        if token and status == 200:
+            status, headers = 401 if token != "valid" else 304 if validator else 200, f'ETag: "{account}"\r\n'
+        facts = at, kind, int(number), what, *map(int, given["x-pid"].split()), state["previous_at"], status, at
+        self.arrivals.append(Arrival(*facts, account, token, validator))
         state.update(head=b"", previous_at=at)
         self._seen[kind, number] += 1
-        body = f'{{"seen": {self._seen[kind, number]}}}'
-        pause = "Retry-After: 1\r\n" if status == 429 else ""
-        answer = f"HTTP/1.1 {status} -\r\n{pause}Content-Length: {len(body)}\r\n\r\n{body}".encode()
-        due = self._mood_ends if mood == "stall" else at + SLOW * (what == "slow" and self._seen[kind, number] == 1)
-        self._delayed.append((due, client, answer))
+        tokens = self.grants.refresh(account, given["x-refresh"]) if "x-refresh" in given else {}
+        content = {"seen": self._seen[kind, number], "busy": mood == "busy", "account": account} | tokens
+        content |= self.contents[kind](int(number), what) if kind in self.contents else {}
+        body = "" if status == 304 else json.dumps(content)
+        answer = f"HTTP/1.1 {status} -\r\n{headers}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        due = (
+            0 if is_direct and "x-refresh" not in given else at + DELAYS.get(what, 0) * (self._seen[kind, number] == 1)
+        )
+        self._delayed.append((due, len(self.arrivals) - 1, client, answer))
         return status

@@ -1,7 +1,5 @@
 """Times, on the provider's clock, how soon the work of a killed worker or cluster is running again."""
 
-import os
-import signal
 import time
 
 from tests.chaos.fleet import LEASE
@@ -11,7 +9,7 @@ LIMITS = {"worker": 2, "cluster": LEASE + 5}
 WORK = {"retried": {"seconds": 60}, "written": {"what": "slow"}}
 
 
-def measure(fleet, orders, provider, rounds):
+def measure(faults, orders, provider, rounds):
     """Return the seconds that each recovery took, for a worker and for a cluster on another machine."""
 
     def once(kind, kill):
@@ -22,11 +20,9 @@ def measure(fleet, orders, provider, rounds):
         return wait_for(lambda: provider.sightings(kind, number)[1:])[0].at - killed_at
 
     def kill_cluster(pid):
-        cluster = fleet.owner(pid)
-        cluster.kill()
-        fleet.replace(cluster)
+        faults.kill_all_of(faults.fleet.owner(pid))
 
     return {
-        "worker": [once(kind, lambda pid: os.kill(pid, signal.SIGKILL)) for kind in [*WORK] * rounds],
-        "cluster": [once(kind, kill_cluster) for kind in WORK],
+        "worker": [once(kind, faults.kill) for kind in [*WORK] * rounds],
+        "cluster": [once(kind, kill_cluster) for kind in [*WORK][:rounds]],
     }

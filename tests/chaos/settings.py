@@ -8,4 +8,4 @@ INSTALLED_APPS += ["django.contrib.contenttypes"]
 MIDDLEWARE = TEMPLATES = []
 ROOT_URLCONF = None
 if "sqlite" in DATABASES["default"]["ENGINE"]:
-    DATABASES["default"]["NAME"] = os.path.join(os.environ["CHAOS_FOLDER"], "site.sqlite3")
+    DATABASES["default"]["NAME"] = os.path.join(os.environ["CHAOS_FOLDER"], "disk", "site.sqlite3")

@@ -3,6 +3,7 @@
 import os
 import signal
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from django.core.management import call_command
@@ -11,7 +12,7 @@ from django.utils import timezone
 
 from scheduled_actions import IntervalTrigger, OnceTrigger, Retry
 from scheduled_actions.models import ActionInstance, Cluster, Execution, Job, MissingCode
-from tests.site.actions import Heard, hang, quiet, register, wait_async
+from tests.site.actions import Deadly, Heard, hang, quiet, register, wait_async
 from tests.site.marks import let_go, marks
 from tests.support.cluster import is_alive, wait_for, wait_for_status
 from tests.support.vendors import needs_row_locks
@@ -66,6 +67,25 @@ def test_an_action_that_kills_its_worker_is_lost_and_tried_only_as_its_retry_all
     assert (wait_for_status(once, "lost").attempt, wait_for_status(thrice, "lost").attempt) == (1, 3)
     assert len(marks("hanging")) == 4
     assert [(each.status, each.error) for each in wait_for(lambda: heard("error"))] == [("lost", "WorkerLost")]
+
+
+def test_a_listener_is_told_although_the_one_before_it_kills_every_worker(start_cluster):
+    register(parameters={"fail": 1}, listener=[Deadly, Heard]).execute()
+    start_cluster()
+    wait_for(lambda: marks("deadly") and not Job.objects.exists())
+    assert [(each.status, each.error) for each in heard("error")] == [("failed", "ExecutionFailed")]
+    assert len(marks("ran")) == 1
+
+
+def test_runs_with_different_parameters_take_turns_over_two_clusters(start_cluster):
+    for cluster in [start_cluster(), start_cluster()]:
+        cluster.wait_until_up()
+    instance = register()
+    wait_for_status([instance.execute(parameters={"user": user}) for user in range(30)][-1], "completed")
+    wait_for(lambda: not Job.objects.exists())
+    runs = list(instance.executions.filter(status="completed").order_by("started_at"))
+    assert len(runs) == 30
+    assert all(first.ended_at <= second.started_at for first, second in pairwise(runs))
 
 
 def test_a_long_action_outlasts_django_q2s_timeout_and_its_shift_and_shows_its_progress(start_cluster):

@@ -13,7 +13,7 @@ from django_q.tasks import async_task
 from pulling import Poll
 from pulling.models import Pull
 from scheduled_actions import IntervalTrigger, Retry
-from scheduled_actions.engine.lanes import reserved_workers
+from scheduled_actions.engine.execution.lanes import reserved_workers
 from scheduled_actions.models import Cluster, Execution
 from tests.site import actions
 from tests.site.actions import fan_out, hang, quiet
@@ -149,7 +149,10 @@ def test_a_site_task_past_its_timeout_costs_only_its_worker(start_cluster, serve
 def test_workers_are_still_recycled(start_cluster, q, paceline):
     register(trigger=IntervalTrigger(0.1), retry=Retry())
     start_cluster(q=q, paceline=paceline)
-    wait_for(lambda: len({each.pid for each in marks("ran")}) > 6)
+    first = wait_for(lambda: marks("ran"))[0].pid
+    wait_for(lambda: not is_alive(first))
+    runs = len(marks("ran"))
+    wait_for(lambda: len(marks("ran")) > runs)
     assert not Execution.objects.filter(status__in=Execution.BAD).exists()
 
 
@@ -189,7 +192,7 @@ def test_a_second_ctrl_c_does_not_wait_for_running_work(start_cluster):
     assert "was stopped without waiting" in cluster.log.read_text()
 
 
-def test_an_action_can_use_multiprocessing_if_workers_are_not_daemons(start_cluster):
+def test_an_action_can_use_multiprocessing(start_cluster):
     execution = register(action=fan_out).execute()
-    start_cluster(q={"daemonize_workers": False})
+    start_cluster()
     assert wait_for_status(execution, "completed", "failed").result == [1, 2]

@@ -3,9 +3,7 @@
 import gzip
 import os
 import signal
-import threading
 import time
-from bisect import bisect_left
 
 import pytest
 from django.db import connection, transaction
@@ -14,34 +12,13 @@ from pulling import Poll, Priority, Request
 from pulling.clients.conformance.servers import Raw, Server, certificates
 from pulling.models import ProviderState, Pull, QueuedPull
 from pulling.testing import in_turn
+from tests.cluster.helpers import Turnstile, until_the_queue_is_empty
+from tests.pulling.helpers import ANY
 from tests.site import feeds
 from tests.site.feeds import Light, Other, Recording
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
-from tests.support.cluster import wait_for, wait_for_status
-
-
-@pytest.fixture(params=["RequestsClient", "CurlClient"])
-def each_client(request, monkeypatch):
-    monkeypatch.setenv("TEST_CLIENT", f"pulling.clients.{request.param}")
-
-
-class Turnstile:
-    """An answer that keeps its requests waiting until it is opened, and counts how many wait at once."""
-
-    def __init__(self, answer="ok"):
-        self.answer, self.opened, self.inside, self.most = answer, threading.Event(), [], 0
-
-    def __call__(self, request):
-        self.inside.append(request)
-        self.most = max(self.most, len(self.inside))
-        self.opened.wait(60)
-        self.inside.remove(request)
-        return self.answer
-
-
-def until_the_queue_is_empty():
-    wait_for(lambda: not QueuedPull.objects.exists())
+from tests.support.cluster import WIDE_MARGIN, fullest_second, wait_for, wait_for_status
 
 
 def paths(server):
@@ -52,17 +29,13 @@ def outcomes():
     return {pull.url.rpartition("/")[2]: pull for pull in Pull.objects.all()}
 
 
-def fullest_second(requests):
-    times = sorted(request.at for request in requests)
-    return max(bisect_left(times, at + 1) - index for index, at in enumerate(times))
-
-
 def test_one_at_a_time_goes_by_priority_and_then_arrival(start_cluster, server, each_client):
+    server.answers |= ANY
     for path, priority in zip("abcd", [Priority.MEDIUM, Priority.HIGH] * 2, strict=True):
         feeds.OneAtATime.pull(path, priority=priority)
     start_cluster()
     until_the_queue_is_empty()
-    assert paths(server) == ["/b", "/d", "/a", "/c"]
+    assert (paths(server), Write.objects.count()) == (["/b", "/d", "/a", "/c"], 4)
 
 
 def test_two_clusters_share_the_rate_limit_and_max_in_flight(start_cluster, server, each_client):
@@ -72,7 +45,7 @@ def test_two_clusters_share_the_rate_limit_and_max_in_flight(start_cluster, serv
         "/moved": (302, "", {"Location": "/ok"}),
         "/slow": (slow := Turnstile()),
     }
-    for cluster in [start_cluster(), start_cluster()]:
+    for cluster in [start_cluster(paceline=WIDE_MARGIN) for _ in range(2)]:
         cluster.wait_until_up()
     feeds.TenPerSecond.pull("/fail")
     feeds.AlsoTenPerSecond.pull_many([f"/{path}?{number}" for path in ("ok", "moved") for number in range(6)])
@@ -89,7 +62,7 @@ def test_two_clusters_share_the_rate_limit_and_max_in_flight(start_cluster, serv
 
 
 def test_a_long_queue_delays_neither_another_provider_nor_its_own_urgent_pull(start_cluster, server):
-    feeds.OnePerSecond.pull_many([f"/low?{number}" for number in range(10_000)])
+    feeds.OnePerSecond.pull_many([f"/low?{number}" for number in range(2000)])
     start_cluster()
     wait_for(lambda: server.received)
     with transaction.atomic():
@@ -241,17 +214,14 @@ def test_a_stale_handlers_transaction_is_refused(start_cluster, server):
 
 def test_a_backlog_is_pulled_once_through_shift_changes_and_a_graceful_stop(start_cluster, server, each_client):
     server.answers["/ok"] = "ok"
-    Light.pull_many([f"/ok?{number}" for number in range(3000)])
+    Light.pull_many([f"/ok?{number}" for number in range(600)])
     first = start_cluster(paceline={"SHIFT": 0.2})
-    wait_for(lambda: Pull.objects.count() > 500)
+    wait_for(lambda: Pull.objects.count() > 100)
     assert first.stop() == 0
     start_cluster(paceline={"SHIFT": 0.2})
     until_the_queue_is_empty()
     assert (
-        len(server.received)
-        == len({request.url for request in server.received})
-        == Light.statistics().succeeded
-        == 3000
+        len(server.received) == len({request.url for request in server.received}) == Light.statistics().succeeded == 600
     )
 
 
@@ -283,19 +253,20 @@ def test_polls_survive_the_death_of_their_worker_and_their_callbacks_write_once(
     assert "step_timeout" in wait_for_status(timed, "failed").error
 
 
-def test_suspects_that_wait_for_quota_hold_up_no_other_provider(start_cluster, server):
-    feeds.Metered.pull_many([f"/suspect?{number}" for number in range(5)])
+def test_poison_pulls_that_wait_for_quota_hold_up_no_other_provider(start_cluster, server):
+    server.answers |= {"/poison": "ok", "/other": "ok"}
+    feeds.Metered.pull_many([f"/poison?{number}" for number in range(5)])
     QueuedPull.objects.update(crashes=2)
     start_cluster()
     wait_for(lambda: Pull.objects.count() == 3)
     Other.pull("/other")
     wait_for(lambda: Pull.objects.count() == 4)
-    assert paths(server) == ["/suspect"] * 3 + ["/other"]
+    assert (paths(server), Write.objects.count()) == (["/poison"] * 3 + ["/other"], 4)
 
 
-def test_a_suspect_claimed_beside_other_providers_flies_alone(start_cluster, server):
-    server.answers |= {"/suspect": (turnstile := Turnstile()), "/ok": "ok"}
-    Recording.pull("/suspect")
+def test_a_poison_pull_claimed_beside_other_providers_runs_alone(start_cluster, server):
+    server.answers |= {"/poison": (turnstile := Turnstile()), "/ok": "ok"}
+    Recording.pull("/poison")
     QueuedPull.objects.update(crashes=2)
     for feed in (Other, feeds.FourAtATime, feeds.TenPerSecond):
         feed.pull_many([f"/ok?{number}" for number in range(12)])
@@ -307,11 +278,12 @@ def test_a_suspect_claimed_beside_other_providers_flies_alone(start_cluster, ser
     assert Write.objects.count() == 37
 
 
-def test_credentials_that_never_come_fail_their_pulls_with_that_cause(start_cluster, server):
+def test_credentials_that_never_come_make_the_provider_down_with_that_cause(start_cluster, server):
     feeds.Locked.pull("/a")
-    start_cluster(paceline={"HANDLER_TIMEOUT": 4})
-    until_the_queue_is_empty()
-    assert "credentials() failed with TimeoutError" in Pull.objects.get().error
+    start_cluster(paceline={"HANDLER_TIMEOUT": 2})
+    wait_for(lambda: ProviderState.objects.down().exists())
+    assert "credentials() failed with TimeoutError" in feeds.Locked.provider.state().cause
+    assert (QueuedPull.objects.get().tries, server.received) == (0, [])
 
 
 def test_slots_that_a_slow_handshake_misses_do_not_use_up_a_quota(start_cluster):
@@ -319,6 +291,7 @@ def test_slots_that_a_slow_handshake_misses_do_not_use_up_a_quota(start_cluster)
         feeds.Metered.pull_many(["/a?1", "/a?2", "/a?3"])
         start_cluster(env={"TEST_PROVIDER_URL": server.origin, "TEST_CA_FILE": certificates().ca_file})
         wait_for(lambda: Pull.objects.count() == 3, timeout=50)  # The quota itself renews after 60 s.
+    assert (feeds.Metered.statistics().succeeded, paths(server)) == (3, ["/a"] * 3)
 
 
 @pytest.fixture

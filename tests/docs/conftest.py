@@ -41,9 +41,12 @@ class Site:
         self.append("mysite/settings.py", "\n".join(examples("docs/settings.md")))
 
     def follow(self, page, app, **replacements):
-        """Start the app, and add each of the page's examples to the file that its first line names."""
         self.manage("startapp", app)
-        for example in examples(page):
+        self.paste(examples(page), **replacements)
+
+    def paste(self, blocks, **replacements):
+        """Add each example to the file that its first line names."""
+        for example in blocks:
             for old, new in replacements.items():
                 example = example.replace(old, new)
             self.append(example.splitlines()[0].removeprefix("# "), example)

@@ -9,8 +9,18 @@ from tests.docs.conftest import ROOT, examples, on_sqlite_only
 from tests.support.cluster import wait_for
 
 pytestmark = on_sqlite_only
-PAGES = sorted(path.relative_to(ROOT) for path in ROOT.glob("docs/*.md") if path.name != "tutorial.md")
-SETTINGS = re.compile(r"^(INSTALLED_APPS|DATABASES|Q_CLUSTER|PACELINE|LOGGING|REST_FRAMEWORK)\b", re.MULTILINE)
+# An app, the pages whose examples are its files, and the number of its tests.
+APPS = [
+    ("rates", ["docs/guides/live-feed.md", "docs/guides/overview.md"], 3),
+    ("tracker", ["docs/guides/model.md", "docs/syncs.md"], 4),
+    ("hub", ["docs/guides/customers.md"], 2),
+    ("news", ["docs/guides/celery.md"], 1),
+    ("shop", ["docs/guides/webhook.md"], 2),
+    ("crm", ["docs/accounts.md"], 2),
+]
+MANUAL = sorted(path.relative_to(ROOT) for path in ROOT.glob("docs/**/*.md"))
+PAGES = [page for page in MANUAL if not any(str(page) in pages for _, pages, _ in APPS)]
+SETTINGS = re.compile(r"^(INSTALLED_APPS|DATABASES|Q_CLUSTER|PACELINE|LOGGING|REST_FRAMEWORK|TASKS)\b", re.MULTILINE)
 VISIT = """
 from django.contrib.auth.models import User
 from django.contrib.staticfiles import finders
@@ -33,6 +43,22 @@ start_cluster()
 for trigger in Trigger.objects.order_by("instance__name"):
     print(trigger.definition.expression, "|", trigger.instance.name)
 """
+# Paceline's own commands, less `--wait`, since no cluster runs.
+COMMANDS = re.compile(
+    r"^\$ python manage\.py ((?:actions|pulls|syncs|workflows) .*?)(?: --wait)?(?: +#.*)?$", re.MULTILINE
+)
+RUN_COMMANDS = """
+import shlex
+from django.core.management import call_command
+from django.test import TestCase
+from scheduled_actions.testing import start_cluster
+
+class Commands(TestCase):
+    def test_they_succeed(self):
+        start_cluster()
+        for line in {lines!r}:
+            call_command(*shlex.split(line))
+"""
 RUN_A_PAGE = """
 import importlib, unittest
 from django.test import TestCase
@@ -50,11 +76,13 @@ class Page(TestCase):
 
 
 def test_the_readme_leads_to_a_scheduled_pull_seen_in_the_admin(site):
-    typed = re.findall(r"^(?!#).+", "".join(examples("README.md")), re.MULTILINE)
+    set_up = examples("README.md")[1:]
+    typed = re.findall(r"^(?!#).+", "".join(set_up), re.MULTILINE)
     commands = re.findall(r"^\$ (?:django-admin|python manage\.py) ", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert len(typed) + len(commands) < 25
     with Server({"/matches/7": {"goals": 1}}) as server:
-        site.follow("README.md", "scores", **{"https://api.example.com": server.origin})
+        site.manage("startapp", "scores")
+        site.paste(set_up, **{"https://api.example.com": server.origin})
         site.manage("migrate")
         with subprocess.Popen([site.python, "manage.py", "qcluster"], cwd=site.folder, env=site.env) as cluster:
             try:
@@ -65,10 +93,22 @@ def test_the_readme_leads_to_a_scheduled_pull_seen_in_the_admin(site):
     assert f"{server.origin}/matches/7" in site.manage("shell", "--command", VISIT)
 
 
-def test_the_tutorials_own_test_passes(site):
-    site.follow("docs/tutorial.md", "rates")
-    site.manage("makemigrations", "rates")
-    assert "Ran 1 test" in site.manage("test")
+def test_the_readme_opens_with_the_sync_that_its_guide_tests():
+    assert examples("README.md")[0] in examples("docs/guides/customers.md")
+
+
+@pytest.mark.parametrize(("app", "pages", "tests"), APPS, ids=[app for app, _, _ in APPS])
+def test_a_guides_app_passes_its_tests(site, app, pages, tests):
+    site.install_paceline()
+    site.manage("startapp", app)
+    site.paste(example for page in pages for example in examples(page))
+    if (more_tests := ROOT / f"tests/docs/apps/{app}.py").exists():
+        site.append(f"{app}/tests.py", more_tests.read_text())
+    if lines := [line for page in pages for line in COMMANDS.findall((ROOT / page).read_text())]:
+        site.append(f"{app}/test_commands.py", RUN_COMMANDS.format(lines=lines))
+    if "models.Model" in (site.folder / app / "models.py").read_text():
+        site.manage("makemigrations", app)
+    assert f"Ran {tests} test" in site.manage("test")
 
 
 def test_a_pasted_crontab_becomes_an_instance_for_each_job(site):
@@ -104,7 +144,7 @@ def test_every_other_pages_examples_run(site, monkeypatch):
     assert f"Ran {len(code)} tests" in site.manage("test")
 
 
-@pytest.mark.parametrize("page", ["README.md", *map(str, PAGES), "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", *map(str, MANUAL)])
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
         target = (ROOT / page).parent / path if path else ROOT / page

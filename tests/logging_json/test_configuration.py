@@ -6,6 +6,7 @@ import pty
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 import structlog
@@ -136,6 +137,14 @@ def test_a_stream_needs_no_file_descriptor(configure):
     configure(stream=stream)
     Logger("site").info("é")
     assert json.loads(stream.getvalue())["message"] == "é"
+
+
+@pytest.mark.parametrize("form", ["json", "console"])
+def test_a_stream_needs_only_write_and_flush(configure, form):
+    written = []
+    configure(format=form, stream=SimpleNamespace(write=written.append, flush=lambda: None))
+    Logger("site").info("goal")
+    assert "goal" in written[0]
 
 
 def test_a_sites_own_structlog_configuration_is_kept_and_read(configure):

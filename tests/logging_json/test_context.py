@@ -2,13 +2,14 @@ import asyncio
 import json
 import logging
 import threading
+from contextvars import Context
 
 import pytest
 import structlog
-from structlog.contextvars import bind_contextvars, get_contextvars
+from structlog.contextvars import bind_contextvars, bound_contextvars, get_contextvars
 
 from logging_json import Logger, log_context
-from logging_json.context import dump_context, job_context
+from logging_json.context import _structlog_variables, dump_context, job_context
 
 log = Logger("site")
 
@@ -88,3 +89,11 @@ def test_a_dump_is_bounded_and_keeps_the_ids():
         dumped = dump_context()
     assert len(dumped.encode()) <= 4096
     assert json.loads(dumped).items() >= {"http.request.id": "r1", "match": "7"}.items()
+
+
+def test_structlogs_private_table_is_live_and_agrees_with_its_public_interface():
+    table = _structlog_variables()
+    with bound_contextvars(first_bound_here=7):
+        assert table["structlog_first_bound_here"].get() == get_contextvars()["first_bound_here"] == 7
+    assert table["structlog_first_bound_here"].get() is ...
+    assert Context().run(table["structlog_first_bound_here"].get) is ...

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from logging_json import Logger, log_context
+from logging_json.values import Limits
 
 from .conflicts import log_conflicts
 
@@ -214,8 +215,9 @@ def test_no_text_can_forge_a_line(configure, message, fields):
     assert output.line["log.logger"] == "site.scores"
 
 
-def test_a_value_is_cut_at_32_kb_and_a_traceback_keeps_its_end(either):
+def test_a_value_is_cut_at_32_kb_and_a_traceback_keeps_its_end(either, monkeypatch):
     output = either()
+    monkeypatch.setattr(Limits, "line", 256_000)
     log.error("é" * 10**6, big="x" * 10**6, small="kept", exc_info=ValueError("x" * 10**6 + " the end"))
     line = output.line
     for text in (line["message"], line["labels"]["big"], line["error.message"], line["error.stack_trace"]):
@@ -225,10 +227,10 @@ def test_a_value_is_cut_at_32_kb_and_a_traceback_keeps_its_end(either):
 
 
 @pytest.mark.parametrize(("count", "size", "name"), [(40, 30_000, "f"), (20_000, 20, "f"), (20_000, 20, "any_id_")])
-def test_a_line_is_cut_at_256_kb(configure, count, size, name):
+def test_a_line_is_cut_before_journald_would_split_it(configure, count, size, name):
     output = configure()
     log.component("scores").info("kept", **{f"{name}{number}": "\0" * size for number in range(count)})
-    assert len(output.text.encode()) <= 256_000
+    assert len(output.text.encode()) <= 48_000
     line = json.loads(output.text)
     assert (line["message"], line["component"], line["tags"]) == ("kept", "scores", ["cut"])
 

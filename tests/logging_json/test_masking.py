@@ -129,9 +129,23 @@ def test_a_secret_is_not_left_half_shown_by_a_cut(configure):
 
 def test_only_the_latest_secrets_are_remembered(monkeypatch):
     monkeypatch.setattr(masking, "MOST_SECRETS", 3)
+    monkeypatch.setattr(masking, "KEPT_OF_EACH_SOURCE", 1)
     for value in ("standing", "first", "second", "standing", "third", "", "ab", None):
         remember_secret(value)
     assert mask("standing first second third ab") == "*** first *** *** ab"
+
+
+def test_tokens_that_keep_changing_push_out_no_other_secret(monkeypatch):
+    def log_in(number):
+        remember_secret(f"token-{number:02}")
+
+    monkeypatch.setattr(masking, "MOST_SECRETS", 20)
+    remember_secret("standing")
+    for number in range(30):
+        log_in(number)
+    for number in range(30):
+        remember_secret(f"key-{number:02}", source=f"provider {number}")
+    assert mask("standing token-00 token-29 key-00 key-29") == "*** token-00 *** *** ***"
 
 
 PIECES = [*"@:=?&aA \"'\\[(<>/-,1", "://", "token", "Bearer ", "--", "%3D"]

@@ -7,6 +7,7 @@ import pytest
 import structlog
 
 from logging_json import Logger
+from logging_json.errors import without_secrets
 
 SECRET = "".join(["hun", "ter2"])
 
@@ -82,6 +83,12 @@ def test_other_handlers_never_see_a_secret_even_in_the_exception(configure, get_
     assert "OSError: http://***@host/" in shown
     assert "KeyError: 'password=***'" in shown
     assert SECRET in str(error.__cause__)
+
+
+def test_what_the_caller_hides_is_hidden_in_the_message_of_a_group_too():
+    error = ExceptionGroup("refused opaque", [ValueError("refused opaque")])
+    _, shown, _ = without_secrets((type(error), error, None), lambda text: text.replace("opaque", "***"))
+    assert (shown.message, str(shown.exceptions[0])) == ("refused ***", "refused ***")
 
 
 def test_an_exception_with_no_secret_is_passed_on_as_it_is(configure):

@@ -3,6 +3,7 @@ from django.contrib.auth.models import Permission
 from django.test import Client
 
 from tests.operating import scene as scenes
+from tests.scheduled_actions.conftest import own_declarations  # noqa: F401
 
 
 @pytest.fixture

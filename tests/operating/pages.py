@@ -28,3 +28,13 @@ def every_page(rows_of_each=100):
 
 def notices(response):
     return [str(message) for message in response.context["messages"]]
+
+
+def levels(response):
+    return [(message.level_tag, str(message)) for message in response.context["messages"]]
+
+
+def as_shown(client, instance):
+    """Return what an instance's form would send if nothing in it were touched."""
+    form = client.get(url(instance)).context["adminform"].form
+    return {field.name: field.value() for field in form if field.value() is not None}

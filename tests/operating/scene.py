@@ -5,14 +5,15 @@ from types import SimpleNamespace
 
 import workflows
 from pulling import Poll, Request
-from pulling.models import Pull, QueuedPull, ScheduledPull
+from pulling.models import AccountState, Pull, QueuedPull, ScheduledPull
 from pulling.testing import respond
 from scheduled_actions import CronTrigger, IntervalTrigger, Retry
 from scheduled_actions.engine import clock
 from scheduled_actions.models import ActionInstance, Cluster, Trigger
 from scheduled_actions.testing import drain
 from tests.site.actions import Heard, Note
-from tests.site.feeds import Metered, Other, Recording, Watched, is_ready, look
+from tests.site.customers import Tenant, Tenants
+from tests.site.feeds import Issues, Metered, Other, Recording, Watched, is_ready, look
 from tests.site.workflows import Fragile, Listener
 from workflows.models import QueuedEvent
 
@@ -30,7 +31,20 @@ def beating_cluster(ago=0, **values):
     return Cluster.objects.create(beat_at=now - timedelta(seconds=ago), **row | values)
 
 
+def sync_runs():
+    """Return a run that rejected records, one that found too many rows missing, and one that waits."""
+    records = [{"number": number, "title": "open"} for number in range(12)]
+    bad = [{"number": 20, "title": MARKUP, "password": SECRET}, {"number": MARKUP, "title": "open"}]
+    runs = []
+    for answer in (records + bad, []):
+        runs.append(Issues.run(account=7, repo="<script>"))
+        with respond({"/issues": answer}):
+            drain(raise_errors=False)
+    return *runs, Issues.run(account=MARKUP[:18], repo="site", delay=3600)
+
+
 def build():
+    rejecting, unforced, delayed_run = sync_runs()
     secrets = {"password": SECRET, "note": MARKUP}
     private = {"headers": {"X-Harmless": SECRET}, "params": {"api_key": SECRET}}
     report = register(
@@ -62,7 +76,22 @@ def build():
     Other.provider.disable()
     throttled = Metered.provider.state()
     type(throttled).objects.filter(pk=throttled.pk).pause(clock.now() + timedelta(hours=1), f"429 {MARKUP}")
+    waiting = QueuedPull.objects.get()
+    for account in ("open", "off", MARKUP):
+        Tenants.for_account(account).configure(base_url=f"https://ann:{SECRET}@own.test/token/{SECRET}", rate="9/h")
+        Tenant.schedule("own", "/own", every=3600, delay=3600, account=account)
+    Tenant.pull("/own", account="off")
+    Tenants.for_account("off").disable(MARKUP)
+    Tenants.for_account(MARKUP).pause("1h", MARKUP)
+    AccountState.objects.update(credentials=SECRET)
     return SimpleNamespace(
+        account=AccountState.objects.get(key="open"),
+        disabled_account=AccountState.objects.get(key="off"),
+        paused_account=AccountState.objects.get(key=MARKUP),
+        rejecting=rejecting,
+        rejected=rejecting.rejections.earliest("pk"),
+        unforced=unforced,
+        delayed_run=delayed_run,
         report=report,
         failing=failing,
         off=off,
@@ -70,7 +99,7 @@ def build():
         queued=report.execute(delay=3600),
         schedule=schedule,
         silent=silent,
-        waiting=QueuedPull.objects.get(),
+        waiting=waiting,
         lost=Pull.objects.get(status="failed"),
         provider=Recording.provider.state(),
         disabled=Other.provider.state(),

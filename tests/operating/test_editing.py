@@ -1,11 +1,10 @@
 import pytest
 
-from scheduled_actions.models import ActionInstance
 from scheduled_actions.operating.editing import unmask
 
 A, B = {"host": "a", "password": "first-secret"}, {"host": "b", "password": "second-secret"}
 
-STORED = ActionInstance(parameters={"hosts": [A, B], "headers": [["Authorization", "third-secret"]], "token": "fourth"})
+STORED = {"hosts": [A, B], "headers": [["Authorization", "third-secret"]], "token": "fourth"}
 
 
 def test_a_secret_follows_its_item_through_a_reordered_list():

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from pulling import Poll, Retry
+from pulling import Poll, Response, Retry
 from pulling.models import PollState, Pull, QueuedPull
 from pulling.testing import in_turn, respond
 from scheduled_actions.models import Job
@@ -222,3 +222,16 @@ def test_an_id_is_free_as_soon_as_its_running_poll_is_cancelled():
     Job.objects.update(state=Job.State.RUNNING)
     dying.cancel()
     assert poll().execute(id="export") != dying
+
+
+@pytest.mark.parametrize(
+    ("asked", "waited"), [("120", 120), ("Mon, 01 Jan 2024 00:02:00 GMT", 120), ("3", 10), ("soon", 10)]
+)
+def test_the_next_poll_is_no_sooner_than_the_answer_asks(asked, waited):
+    headers = {"Retry-After": asked, "Date": "Mon, 01 Jan 2024 00:00:00 GMT"}
+    with respond({"/export": Response(202, headers, b'{"ready": false}')}):
+        state = of_a_request().execute()
+        advance(waited - 1)
+        assert fresh(state).iteration == 1
+        advance(2)
+    assert fresh(state).iteration == 2

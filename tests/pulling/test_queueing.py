@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from pulling import Priority
+from pulling.models import Pull
 from pulling.testing import respond
 from scheduled_actions.testing import advance, drain, now
 from tests.pulling.helpers import ANY, paths, statuses
@@ -57,3 +58,19 @@ def test_a_pull_expires_while_it_waits_and_its_twin_is_pulled_afterwards():
     with respond(ANY) as sent:
         drain()
     assert (paths(sent), Recording.statistics().expired) == ("ba", 1)
+
+
+def test_pruning_history_makes_no_receipt_a_duplicate():
+    first, _ = Recording.pull_many(["/a", "/a"])
+    with respond(ANY):
+        drain()
+    Pull.objects.all().delete()
+    assert not first.duplicate
+
+
+def test_a_twin_that_was_cancelled_rode_on_nothing():
+    receipts = Recording.pull_many(["/a"] * 4)
+    receipts[2].cancel()
+    with respond({"/a": 404}):
+        drain()
+    assert [receipt.duplicate for receipt in receipts] == [False, True, False, True]

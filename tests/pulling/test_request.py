@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from pulling import Feed, Provider
+from pulling import Credentials, Feed, Provider, Request
+from pulling.credentials import bind
 from pulling.testing import respond
 from scheduled_actions.testing import drain
 from tests.site.feeds import Recording
@@ -71,3 +72,11 @@ def test_a_request_is_sent_as_it_was_given_and_its_properties_come_back():
         "application/json",
     )
     assert seen == [({"id": 2**70}, {"hits": 1}, 0)]
+
+
+def test_booleans_are_spelt_as_in_json():
+    fields = {"archived": False, "any": [True, None, 0]}
+    request = Request("/a", "POST", params=fields, data=fields, headers={"X-Dry-Run": False})
+    query = "archived=false&any=true&any=0"
+    assert (request.url, request.data, request.headers["X-Dry-Run"]) == (f"/a?{query}", query.encode(), "false")
+    assert bind(Credentials(params=fields), "https://a.test").query == query

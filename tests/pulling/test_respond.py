@@ -4,14 +4,15 @@ import pytest
 
 from pulling import errors
 from pulling.response import Response
-from pulling.testing import Answer, UnexpectedRequest, fetch_offline, in_turn, respond
+from pulling.testing import Answer, UnexpectedRequest, in_turn, respond
 from pulling.transport import Fetch
+from tests.pulling.helpers import fetch_now
 
 URL = "https://a.test/v1/matches?day=1&team=K%C3%B6ln"
 
 
 def pull(url=URL, method="GET", **options):
-    fetch_offline(fetch := Fetch(method, url, **options))
+    fetch_now(fetch := Fetch(method, url, **options))
     return fetch
 
 

@@ -1,6 +1,8 @@
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
+from django.db import OperationalError
 
 from pulling import Priority, Request, Retry
 from pulling.models import Pull, QueuedPull, ScheduledPull
@@ -125,6 +127,17 @@ def test_a_new_priority_reaches_the_pulls_that_wait():
     assert QueuedPull.objects.get().priority == Priority.HIGHEST
 
 
+@pytest.mark.parametrize("account", [None, "ann"])
+def test_a_reset_gives_the_pulls_that_wait_their_own_priorities_back(account, monkeypatch):
+    monkeypatch.setattr(Recording, "priority", Priority.HIGH)
+    Recording.provider.disable()
+    Recording.schedule("k", [Request("/a", priority=Priority.LOW), "/b"], every=5, account=account)
+    drain()
+    ScheduledPull.objects.reschedule(priority=Priority.LOWEST, override=True)
+    ScheduledPull.objects.reset()
+    assert [pull.priority for pull in QueuedPull.objects.order_by("pk")] == [Priority.LOW, Priority.HIGH]
+
+
 def test_a_schedule_goes_on_after_its_pull_has_used_every_try():
     TenPerSecond.schedule("k", "/a", every=100)
     with respond({"/a": 500}) as sent:
@@ -161,7 +174,7 @@ def test_supplied_requests_do_not_pile_up_behind_a_provider_that_is_off():
 def test_a_schedule_that_has_gone_bad_is_flagged_and_stops_no_other(ticks):
     bad = Recording.schedule("bad", "/b", every=10)
     Recording.schedule("good", "/a", every=10)
-    ScheduledPull.objects.filter(pk=bad.pk).update(tickets=[{"url": 1}])
+    ScheduledPull.objects.filter(pk=bad.pk).update(stored_templates=[{"url": 1}])
     drain()
     assert ticks == [0]
     assert "cannot be read" in ScheduledPull.objects.get(pk=bad.pk).problem
@@ -188,3 +201,10 @@ def test_a_new_pace_keeps_the_schedules_bounds(ticks):
     ScheduledPull.objects.reschedule(trigger=IntervalTrigger(30))
     advance(1000)
     assert ticks == [100, 130]
+
+
+def test_a_fault_of_the_database_does_not_lose_a_tick(ticks, monkeypatch):
+    monkeypatch.setattr(Supplied, "scheduled_requests", Mock(side_effect=[OperationalError("deadlock detected"), "/a"]))
+    Supplied.schedule("once")
+    advance(10)
+    assert (len(ticks), ScheduledPull.objects.count()) == (1, 0)

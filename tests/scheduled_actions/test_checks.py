@@ -1,5 +1,4 @@
 import pytest
-from django.test import override_settings
 
 from scheduled_actions.checks import check_all
 
@@ -24,7 +23,11 @@ def test_the_tests_own_settings_pass():
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [
-        ("Q_CLUSTER", {"orm": "default"}, "broker"),
+        ("Q_CLUSTER", {"orm": "default", "workers": 6}, "broker"),
+        ("Q_CLUSTER", {}, "local Redis"),
+        ("Q_CLUSTER", {"workers": 8}, "local Redis"),
+        ("Q_CLUSTER", {"redis": {"port": 1}}, "broker"),
+        ("Q_CLUSTER", {"orm": "other", "ALT_CLUSTERS": {"slow": {}}}, "broker"),
         ("Q_CLUSTER", {"broker_class": "scheduled_actions.broker.Broker", "workers": 6}, "default database"),
         ("Q_CLUSTER", {"broker_class": "scheduled_actions.broker.Broker", "orm": "default", "workers": 2}, "too few"),
         ("PACELINE", {"LEESE": 10, "STOP_GRACE": 2}, 'Did you mean "LEASE"'),
@@ -46,24 +49,27 @@ def test_our_broker_may_be_an_alternative_cluster(settings):
     assert check_all() == []
 
 
-def test_sqlite_needs_wal_and_immediate_transactions(settings, monkeypatch):
-    databases = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db"}}
-    monkeypatch.setattr("scheduled_actions.checks.settings", settings)
-    monkeypatch.setitem(settings.DATABASES, "default", databases["default"])
+def test_the_hint_leaves_a_sites_own_tasks_on_their_broker(settings):
+    settings.Q_CLUSTER = {"redis": {"port": 1}, "ALT_CLUSTERS": {"slow": {"timeout": 9}}}
+    paste(settings, ["Q_CLUSTER"], check_all()[0].hint)
+    assert settings.Q_CLUSTER["ALT_CLUSTERS"].pop("paceline")
+    assert settings.Q_CLUSTER == {"redis": {"port": 1}, "ALT_CLUSTERS": {"slow": {"timeout": 9}}}
+
+
+def test_sqlite_needs_wal_and_immediate_transactions_and_the_hint_keeps_other_options(settings, monkeypatch):
+    options = {"transaction_mode": "DEFERRED", "timeout": 3, "init_command": "PRAGMA encoding='UTF-8';"}
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db", "OPTIONS": options}
+    monkeypatch.setitem(settings.DATABASES, "default", database)
     (error,) = check_all()
-    exec(error.hint, {"DATABASES": databases})
+    exec(error.hint, {"DATABASES": settings.DATABASES})
     assert check_all() == []
+    assert (options["timeout"], options["init_command"]) == (3, "PRAGMA encoding='UTF-8'; PRAGMA journal_mode=WAL;")
 
 
-def test_our_app_must_come_before_django_q(settings):
-    apps = [app for app in settings.INSTALLED_APPS if app != "django_q"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("scheduled_actions.apps.ScheduledActionsConfig.ready", lambda self: None)
-        with override_settings(
-            INSTALLED_APPS=["django_q", *(a for a in apps if a in ("logging_json", "scheduled_actions"))]
-        ):
-            (error,) = check_all()
-    assert error.hint == 'INSTALLED_APPS += ["logging_json", "scheduled_actions", "django_q"]'
+def test_a_missing_app_is_named(monkeypatch):
+    monkeypatch.setattr("scheduled_actions.checks.apps.is_installed", lambda name: name != "logging_json")
+    (error,) = check_all()
+    assert error.hint == 'INSTALLED_APPS += ["logging_json"]'
 
 
 def test_a_second_database_is_refused_with_the_guarantee_that_would_break(settings):

@@ -1,5 +1,6 @@
 import pytest
 
+from logging_json.testing import capture
 from scheduled_actions import (
     Action,
     CronTrigger,
@@ -13,22 +14,13 @@ from scheduled_actions import (
 )
 from scheduled_actions.code_checks import check_code
 from scheduled_actions.definitions import actions, listeners
-from scheduled_actions.engine import membership
 from scheduled_actions.models import ActionInstance
 from scheduled_actions.signals import cluster_started
 from scheduled_actions.testing import advance, drain, start_cluster
 from tests.site.marks import mark, marks
 from tests.support.signals import connected
 
-pytestmark = pytest.mark.django_db
-
-
-@pytest.fixture(autouse=True)
-def _declare_for_this_test_only(monkeypatch):
-    monkeypatch.setattr(membership, "declarations", [])
-    yield
-    declarations.declared.clear()
-    declarations.commands.clear()
+pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("own_declarations")]
 
 
 def test_a_declared_schedule_is_one_row_however_often_it_is_synced_and_a_disable_survives():
@@ -73,6 +65,17 @@ def test_under_drain_a_command_runs_against_the_tests_database_with_its_output_a
     drain(raise_errors=False)
     execution.refresh_from_db()
     assert (execution.status, execution.result) == ("failed", {"exit_code": 3, "output": "sorry\n"})
+
+
+def test_under_drain_passwords_are_masked_in_a_commands_output():
+    command("say", "mysqldump -phunter2 shop", name="dump")
+    start_cluster()
+    execution = ActionInstance.objects.get(name="dump").execute()
+    with capture() as lines:
+        drain()
+    execution.refresh_from_db()
+    assert execution.result["output"] == "mysqldump -p*** shop\n"
+    assert "mysqldump -p*** shop" in lines.messages
 
 
 def test_a_command_declared_twice_under_one_name_is_refused():
@@ -133,6 +136,17 @@ def test_an_instance_that_moves_from_code_to_register_is_no_longer_declared():
     start_cluster()
     declarations.declared.clear()
     assert not ActionInstance.objects.register(name="moving", action=function).declared
+
+
+def test_a_class_has_the_aliases_of_its_decorator_beside_its_own():
+    @action(aliases=["old.actions.Decorated"])
+    class Moved(Action):
+        aliases = ["older.actions.Decorated"]
+
+        def execute(self, context):
+            pass
+
+    assert actions.find("old.actions.Decorated") is actions.find("older.actions.Decorated") is Moved
 
 
 def test_a_class_can_be_declared_and_a_function_can_have_aliases():

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.django_db
 
 
 def test_deleting_an_instance_cancels_its_work_and_removes_its_history_in_batches(monkeypatch):
-    monkeypatch.setattr("scheduled_actions.engine.pruning.BATCH", 2)
+    monkeypatch.setattr("scheduled_actions.engine.jobs.pruning.BATCH", 2)
     instance = register(action=quiet, concurrency="allow", trigger=IntervalTrigger(1))
     advance(6)
     instance.execute(delay=60)

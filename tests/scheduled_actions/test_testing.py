@@ -1,3 +1,4 @@
+import time
 import unittest
 from datetime import timedelta
 
@@ -22,6 +23,22 @@ def test_the_clock_goes_back_after_each_pytest_test(run):
     assert is_real_time()
     advance(timedelta(days=1))
     assert now() - timezone.now() > timedelta(hours=23)
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(
+    "difference",
+    [
+        lambda: clock.monotonic() - time.monotonic(),
+        lambda: clock.to_monotonic(time.time()) - time.monotonic(),
+        lambda: clock.from_monotonic(time.monotonic()) - time.time(),
+    ],
+)
+def test_monotonic_time_is_real_at_the_next_tests_first_reading(difference, monkeypatch, django_assert_num_queries):
+    advance(timedelta(days=1))
+    monkeypatch.setenv("PYTEST_CURRENT_TEST", "the_next_test (call)")
+    with django_assert_num_queries(0):
+        assert abs(difference()) < 60
 
 
 @pytest.mark.django_db

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 from django.db import connection
@@ -13,7 +14,7 @@ from django.dispatch import receiver
 from scheduled_actions import Action, ExecutionListener, IntervalTrigger, action, command
 from scheduled_actions.models import ActionInstance
 from scheduled_actions.signals import cluster_started
-from tests.site import FLAVOURS
+from tests.site import ENDLESS_QUERIES, FLAVOURS
 from tests.site.marks import hold, mark
 from tests.site.models import Write
 
@@ -61,9 +62,7 @@ def hang(context):
         while True:
             ctypes.PyDLL(None).sleep(1000)
     elif how == "query":
-        endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
-        slow = {"postgresql": "SELECT pg_sleep(1000)", "mysql": "SELECT SLEEP(1000)"}.get(connection.vendor, endless)
-        connection.cursor().execute(slow)
+        connection.cursor().execute(ENDLESS_QUERIES[connection.vendor])
     elif how == "die":
         os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(1000)
@@ -79,8 +78,8 @@ async def wait_async(context):
 
 @action
 def fan_out(context):
-    with multiprocessing.Pool(2) as pool:
-        return pool.map(abs, [-1, -2])
+    with multiprocessing.Pool(1) as pool, ProcessPoolExecutor(1) as executor:
+        return [pool.apply(abs, [-1]), executor.submit(abs, -2).result()]
 
 
 class Heard(ExecutionListener):
@@ -98,6 +97,12 @@ class Heard(ExecutionListener):
 
     def on_cancel(self, context):
         mark("heard", event="cancel")
+
+
+class Deadly(ExecutionListener):
+    def on_error(self, context, error):
+        mark("deadly")
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @receiver(cluster_started)

@@ -1,11 +1,16 @@
+import ctypes
+import errno
 import os
 import signal
 import time
+from urllib.parse import urljoin
 
-from pulling import BadResponse, Credentials, Feed, Provider, Retry, Throttled
-from tests.site import FLAVOURS
+from django.db import connection, connections
+
+from pulling import BadResponse, Credentials, Feed, Provider, Retry, Sync, Throttled, paging
+from tests.site import ENDLESS_QUERIES, FLAVOURS
 from tests.site.marks import hold, mark, marks
-from tests.site.models import Write
+from tests.site.models import Country, Issue, Write
 
 
 class Base(Provider):
@@ -92,12 +97,76 @@ class Hasty(Recording):
     handler_timeout = 1
 
 
+class Posting(Recording):
+    retry = None
+
+
+class Locking(Recording):
+    def on_response(self, response):
+        Country.objects.update(code="nl")
+        super().on_response(response)
+
+
+class Stuck(Recording):
+    """Takes a lock, and never ends, in the way that its request's `how` names."""
+
+    handler_timeout = 1
+    retry = None
+
+    def on_response(self, response):
+        Country.objects.update(code="nl")
+        Write.objects.create(name="stuck")
+        mark("stuck")
+        how = response.request.properties["how"]
+        if how == "query":
+            connection.cursor().execute(ENDLESS_QUERIES[connection.vendor])
+        while how == "queries":
+            Write.objects.create(name="stuck")
+        while how == "gil":
+            ctypes.PyDLL(None).sleep(1000)
+        hold("never")
+
+
+class Batched(Recording):
+    """The response to /hang never ends, and that to /raise raises."""
+
+    keep_responses = "7d"
+    handler_timeout = 1
+
+    def on_responses(self, responses):
+        names = [response.request.url.rpartition("/")[2] for response in responses]
+        mark("batch", names=names)
+        Write.objects.bulk_create(
+            Write(name=name, value=each.replayed) for name, each in zip(names, responses, strict=True)
+        )
+        if "hang" in names:
+            hold("never")
+        if "raise" in names and not responses[0].replayed:
+            raise RuntimeError("at fault")
+
+
+class Streamed(Feed):
+    provider = Base
+    stream = True
+    timeout = 120
+
+    def on_response(self, response):
+        mark("streamed", lines=sum(1 for _ in response.lines()), size=os.fstat(response.file.fileno()).st_size)
+        hold("streamed")
+
+
 class Small(Recording):
     max_bytes = 100_000
 
 
 class Conditional(Recording):
     conditional = True
+
+
+class Paged(Recording):
+    def on_response(self, response):
+        if link := response.json().get("next"):
+            self.pull(urljoin(response.url, link), method=response.request.method)
 
 
 class Watched(Recording):
@@ -111,6 +180,36 @@ class Supplied(Recording):
         if tick == 2:
             raise RuntimeError("no list today")
         return [f"/{scheduled.key}-{tick}"]
+
+
+class Waiting(Feed):
+    """Its handlers hold no transaction while they wait, and so not SQLite's one write lock."""
+
+    provider = Base
+    atomic = False
+
+    def on_response(self, response):
+        mark("handling", url=response.request.url)
+        hold("handlers")
+        mark("handled", url=response.request.url)
+
+
+class Reporting(Posting):
+    """Its `on_error` finds the disk full so many times, and then its connection gone."""
+
+    def on_error(self, request, error):
+        mark("gave up")
+        if (calls := len(marks("gave up"))) <= request.properties["full"]:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        database = connections[request.properties["database"]]
+        if calls == request.properties["full"] + 1 and database.vendor != "sqlite":
+            database.ensure_connection()
+            database.connection.close()
+        Write.objects.using(database.alias).create(name="reported")
+
+
+class ReportingWithoutTransaction(Reporting):
+    atomic = False
 
 
 class Anywhere(Recording):
@@ -145,3 +244,25 @@ def keep(result, name, hold_on=None):
 
 def alert(state):
     mark("alert", status=state.status)
+
+
+class Issues(Sync):
+    provider = Base
+    path = "/issues"
+    paging = paging.LinkHeader()
+    model = Issue
+    scope = {"customer": "account", "repo": "repo"}
+    key = "number"
+    fields = {"number": "number", "title": "title"}
+    missing = "delete"
+
+
+class DyingIssues(Issues):
+    """Kills its worker once as it writes a second page, and once as it removes rows."""
+
+    def on_change(self, created, updated, removed):
+        Write.objects.create(name=self.account, value=[len(created), len(removed)])
+        moment = "removing" if removed else Write.objects.filter(name=self.account).count()
+        if self.account == "0" and moment in (2, "removing") and not marks(f"died {moment}"):
+            mark(f"died {moment}")
+            os.kill(os.getpid(), signal.SIGKILL)

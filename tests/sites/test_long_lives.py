@@ -6,7 +6,7 @@ from django.db import connection
 from pulling import Poll
 from pulling.models import PollState, Pull, Tally
 from scheduled_actions import IntervalTrigger
-from scheduled_actions.engine import pruning
+from scheduled_actions.engine.jobs import pruning
 from scheduled_actions.models import ActionInstance, Execution, Trigger
 from tests.site import feeds
 from tests.site.actions import quiet

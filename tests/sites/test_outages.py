@@ -4,16 +4,17 @@ import time
 
 import pytest
 from django.core.management import call_command
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 
-from pulling import Poll
+import workflows
+from pulling import Poll, Request
 from pulling.models import Pull
 from pulling.testing import respond
 from scheduled_actions import signals, syncing
-from scheduled_actions.engine import clock, sql
-from scheduled_actions.models import ActionInstance, Cluster
+from scheduled_actions.engine import clock, db
+from scheduled_actions.models import ActionInstance, Cluster, Job
 from scheduled_actions.testing import advance
-from tests.site import feeds
+from tests.site import feeds, trouble
 from tests.site.actions import Note
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
@@ -79,6 +80,55 @@ def test_connections_that_go_silent_are_replaced_and_their_locks_freed(proxy, st
     assert cluster.stop() == 0
 
 
+def test_a_network_that_holds_all_bytes_fails_nothing(proxy, start_cluster, server):
+    server.answers |= ANSWERS
+    cluster = start_cluster(database={"PORT": proxy.port}, paceline={"LEASE": 4, "HANDLER_TIMEOUT": 2}).wait_until_up()
+    execution = ActionInstance.objects.register(name="writer", action=trouble.writer).execute({"after": "stall"})
+    wait_for(lambda: marks("writing"))
+    feeds.Posting.pull(Request("/pull", method="POST", properties={"before": "stall"}))
+    unit = workflows.start(trouble.Writing("stall"))
+    wait_for(lambda: marks("handling") and len(marks("writing")) == 2)
+
+    proxy.freeze(new_ones_too=True)
+    let_go("stall")
+    wait_for(lambda: cluster.lines("database.silent"))
+    time.sleep(1.5)  # With the half lease that has passed, this is past the deadlines and their grace.
+    proxy.resume()
+
+    assert wait_for(Pull.objects.first).status == "succeeded"
+    assert [wait_for_status(row, "completed", "failed").status for row in (execution, unit)] == ["completed"] * 2
+    assert sorted(Write.objects.values_list("name", flat=True)) == ["action", "pull", "step"]
+
+
+@on_postgresql
+def test_a_locked_job_table_cuts_no_connection_of_a_running_action(start_cluster):
+    cluster = start_cluster(paceline={"LEASE": 2})
+    execution = ActionInstance.objects.register(name="long", action=trouble.in_a_transaction).execute()
+    wait_for(lambda: marks("writing"))
+    with transaction.atomic():
+        connection.cursor().execute(f"LOCK TABLE {Job._meta.db_table}")
+        wait_for(lambda: cluster.lines("database.silent"))
+    wait_for(lambda: cluster.lines("database.reconnected"))
+    assert {"migrate" in line["message"] for line in cluster.lines("database.lost")} == {False}
+    time.sleep(1)  # Long enough for every watchdog to have acted.
+    let_go("outage")
+    assert wait_for_status(execution, "completed", "failed").status == "completed"
+
+
+def test_a_stop_during_an_outage_keeps_the_result_of_finished_work(proxy, start_cluster):
+    cluster = start_cluster(database={"PORT": proxy.port}, paceline={"LEASE": 1})
+    execution = ActionInstance.objects.register(name="note", action=Note).execute({"hold": "outage"})
+    wait_for(lambda: marks("ran"))
+    proxy.drop(refuse=True)
+    cluster.process.terminate()
+    let_go("outage")
+    time.sleep(3)  # The outage itself, which is longer than the lease.
+    proxy.resume()
+    assert cluster.process.wait(60) == 0
+    execution.refresh_from_db()
+    assert execution.status == "completed"
+
+
 @with_a_server
 def test_a_cluster_that_freezes_in_a_transaction_keeps_no_lock_past_its_lease(start_cluster):
     frozen = start_cluster(paceline={"LEASE": 2})
@@ -97,19 +147,29 @@ def fail(*_, **__):
 @with_a_server
 def test_the_clock_runs_on_through_an_outage(transactional_db, monkeypatch):
     before = clock.time()
-    monkeypatch.setattr(clock, "SYNC_EVERY", 0)
-    monkeypatch.setattr(sql, "database_time", fail)
+    monkeypatch.setattr(clock, "_sync_at", 0)
+    monkeypatch.setattr(db.backend(), "read_clock", fail)
     assert before < clock.time() < before + 60
 
 
-def test_a_handler_that_loses_every_deadlock_gets_its_feeds_retries(db, monkeypatch):
+def test_a_handler_that_loses_every_deadlock_keeps_its_response_and_its_tries(db, monkeypatch):
     monkeypatch.setattr(feeds.Recording, "on_response", fail)
     with respond({"http://provider.test/a": "ok"}) as sent:
         feeds.Recording.pull("/a")
-        advance(1, raise_errors=False)
-    assert len(sent) == 1 + feeds.Recording.retry.times
+        advance(30, raise_errors=False)
+        monkeypatch.setattr(feeds.Recording, "on_response", lambda *_: None)
+        advance(30)
+    assert (len(sent), Pull.objects.get().status) == (1, "succeeded")
 
 
 def test_a_start_that_an_outage_cuts_short_does_not_count(db):
     with connected(fail, signals.cluster_started), pytest.raises(OperationalError):
         syncing.start()
+
+
+def test_nor_does_one_that_finds_the_disk_full(db):
+    with connected(lambda **_: trouble.fill_the_disk("start", 1), signals.cluster_started):
+        with pytest.raises(OSError, match="No space"):
+            syncing.start()
+        syncing.start()
+    assert len(marks("start")) == 2

@@ -8,7 +8,8 @@ from django.urls import path
 from django_q.models import OrmQ
 from django_q.tasks import async_task
 
-from scheduled_actions.checks import BROKER, check_all
+from scheduled_actions.checks import check_all
+from scheduled_actions.defaults import BROKER
 from scheduled_actions.models import Job
 from tests.sites.work import ANSWERS, ask_for_everything, assert_everything_is_done, assert_it_all_works
 from tests.support.cluster import wait_for

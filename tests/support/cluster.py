@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from bisect import bisect_left
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from scheduled_actions import models
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 60
+# A busy machine may hold a worker between its slot and its write, or a server before it notes the time.
+WIDE_MARGIN = {"RATE_MARGIN": 0.3}
 QUICK = {"POLL_INTERVAL": 0.03, "STOP_GRACE": 0.5}
 
 
@@ -27,6 +30,12 @@ def wait_for(fact, timeout=PATIENCE):
         assert time.monotonic() < deadline, f"still not true after {timeout} s"
         time.sleep(0.02)
     return value
+
+
+def comes_true(fact, timeout=PATIENCE):
+    """As `wait_for`, but return None when the time is up."""
+    with suppress(AssertionError):
+        return wait_for(fact, timeout)
 
 
 def wait_for_status(row, *statuses):
@@ -47,7 +56,9 @@ def is_alive(pid):
 class Cluster:
     """`paceline`, `q` and `database` are laid over those settings; `settings` replaces whole ones."""
 
-    def __init__(self, log, *, paceline=None, q=None, database=None, settings=None, env=None):
+    def __init__(
+        self, log, *, paceline=None, q=None, database=None, settings=None, env=None, ulimit=None, arguments=()
+    ):
         overrides = {
             "DATABASES": {"default": connection.settings_dict | (database or {})},
             "PACELINE": QUICK | (paceline or {}),
@@ -60,9 +71,10 @@ class Cluster:
             "DJANGO_SETTINGS_MODULE": "tests.settings",
         }
         self.env |= env or {}
+        limited = ["sh", "-c", f'ulimit {ulimit} && exec "$@"', "sh"] if ulimit else []
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "django", "qcluster"],
+                [*limited, sys.executable, "-m", "django", "qcluster", *arguments],
                 cwd=ROOT,
                 env=self.env,
                 stdin=subprocess.DEVNULL,
@@ -126,3 +138,9 @@ class Cluster:
     def kill(self):
         self.signal_group(signal.SIGKILL)
         self.process.wait()
+
+
+def fullest_second(requests):
+    """Return the most that any second held, counting each request's `cost` parameter."""
+    times = sorted(request.at for request in requests for _ in range(int(request.params.get("cost", 1))))
+    return max(bisect_left(times, at + 1) - index for index, at in enumerate(times))

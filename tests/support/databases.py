@@ -1,14 +1,16 @@
 """Throwaway database servers.
 
-    with PostgreSQL() as server:    # or MariaDB(), or SERVERS["mariadb"]()
+    with PostgreSQL() as server:    # or MariaDB(), MySQL(), or SERVERS["mariadb"]()
         connect(server.url)
         server.kill(); server.start(); server.restart(); server.stop()
 
-`python -m tests.support.databases postgresql|mariadb` prints a URL, and serves it until it is stopped.
+`python -m tests.support.databases postgresql|mariadb|mysql` prints a URL, and serves it until it is stopped.
 """
 
 import argparse
 import contextlib
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -32,7 +34,7 @@ class Database(Server):
         self.settings = self.defaults | ({} if durable else self.without_flushing) | settings
 
     def options(self):
-        return [f"--{name}={value}" for name, value in self.settings.items()]
+        return [f"--{name}" if value is None else f"--{name}={value}" for name, value in self.settings.items()]
 
 
 class PostgreSQL(Database):
@@ -57,9 +59,8 @@ class PostgreSQL(Database):
         return super().is_ready() and subprocess.run(probe).returncode == 0
 
 
-class MariaDB(Database):
-    defaults = {"max_connections": 200, "character_set_server": "utf8mb4", "innodb_log_file_size": "32M"}
-    without_flushing = {"innodb_flush_log_at_trx_commit": 2, "innodb_doublewrite": 0, "debug_no_sync": 1}
+class MySQLFamily(Database):
+    """What MariaDB and MySQL share. `prepare` sets `program` to the server's."""
 
     @property
     def url(self):
@@ -68,15 +69,10 @@ class MariaDB(Database):
     def options(self):
         return ["--no-defaults", f"--datadir={self.directory}/data", f"--tmpdir={self.directory}", *super().options()]
 
-    def prepare(self):
-        install = find_program("mariadb-install-db", "mariadb-server")
-        self.run(install, *self.options(), "--auth-root-authentication-method=normal", "--skip-test-db")
-        self.write("init.sql", "CREATE DATABASE IF NOT EXISTS paceline;\n")
-
     def command(self):
+        self.write("init.sql", "CREATE DATABASE IF NOT EXISTS paceline CHARACTER SET utf8mb4;\n")
         files = [f"--socket={self.directory}/socket", f"--init-file={self.directory}/init.sql"]
-        address = [f"--bind-address={self.host}", f"--port={self.port}"]
-        return [find_program("mariadbd", "mariadb-server"), *self.options(), *files, *address]
+        return [self.program, *self.options(), *files, f"--bind-address={self.host}", f"--port={self.port}"]
 
     def is_ready(self):
         """It listens before it has recovered, and greets only afterwards."""
@@ -85,7 +81,41 @@ class MariaDB(Database):
         return False
 
 
-SERVERS = {"postgresql": PostgreSQL, "mariadb": MariaDB}
+class MariaDB(MySQLFamily):
+    defaults = {"max_connections": 200, "character_set_server": "utf8mb4", "innodb_log_file_size": "32M"}
+    without_flushing = {"innodb_flush_log_at_trx_commit": 2, "innodb_doublewrite": 0, "debug_no_sync": 1}
+
+    def prepare(self):
+        self.program = find_program("mariadbd", "mariadb-server")
+        install = find_program("mariadb-install-db", "mariadb-server")
+        self.run(install, *self.options(), "--auth-root-authentication-method=normal", "--skip-test-db")
+
+
+class MySQL(MySQLFamily):
+    # The X plugin would listen on a fixed port, on every interface.
+    defaults = {
+        "max_connections": 200,
+        "mysqlx": "OFF",
+        "innodb_redo_log_capacity": "32M",
+        "character_set_server": "utf8mb4",
+    }
+    without_flushing = {"innodb_flush_log_at_trx_commit": 2, "innodb_doublewrite": "OFF", "sync_binlog": 0}
+
+    def prepare(self):
+        self.program = find_mysql()
+        self.run(self.program, *self.options(), "--initialize-insecure")
+
+
+def find_mysql():
+    """Find the server that `make mysql` installed, or else one on the PATH. MariaDB installs a `mysqld` too."""
+    for folder in (Path(__file__).parents[2] / ".venv-mysql/bin", *os.get_exec_path(), "/usr/sbin"):
+        program = shutil.which("mysqld", path=folder)
+        if program and "MariaDB" not in subprocess.check_output([program, "--version"], text=True):
+            return Path(program).absolute()
+    raise MissingProgram("MySQL's mysqld is not installed: put it on the PATH, or run `make mysql`")
+
+
+SERVERS = {"postgresql": PostgreSQL, "mariadb": MariaDB, "mysql": MySQL}
 
 
 def main():

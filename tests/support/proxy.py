@@ -21,9 +21,11 @@ class _Link:
     writers: list
     flowing: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def forward(self, reader, writer):
+    async def forward(self, reader, writer, delay):
         with contextlib.suppress(OSError):
             while data := await reader.read(65536):
+                if seconds := delay():
+                    await asyncio.sleep(seconds)
                 await self.flowing.wait()
                 writer.write(data)
                 await writer.drain()
@@ -43,8 +45,9 @@ class Proxy:
         self.upstream = urlsplit(upstream)
         self.port = free_port()
         self.url = redirected(upstream, self.port)
+        self.round_trip = 0  # The seconds that it adds to a question and its answer.
         self._links = set()
-        self._refusing = False
+        self._refusing = self._holding = False
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -60,8 +63,9 @@ class Proxy:
         self._thread.join()
         self._loop.close()
 
-    def freeze(self):
-        """Stop forwarding on the open connections, without closing them. New ones work."""
+    def freeze(self, *, new_ones_too=False):
+        """Stop forwarding on the open connections, without closing them. By default new ones work."""
+        self._holding = new_ones_too
         self._on_each_link(lambda link: link.flowing.clear())
 
     def drop(self, *, refuse=False):
@@ -71,7 +75,7 @@ class Proxy:
 
     def resume(self):
         """Deliver what frozen connections held back, and accept new ones."""
-        self._refusing = False
+        self._refusing = self._holding = False
         self._on_each_link(lambda link: link.flowing.set())
 
     def _await(self, coroutine):
@@ -86,13 +90,15 @@ class Proxy:
 
     async def _serve(self, from_client, to_client):
         link = _Link([to_client])
-        link.flowing.set()
+        if not self._holding:
+            link.flowing.set()
         self._links.add(link)
         try:
             if not self._refusing:
                 from_server, to_server = await asyncio.open_connection(self.upstream.hostname, self.upstream.port)
                 link.writers.append(to_server)
-                await asyncio.gather(link.forward(from_client, to_server), link.forward(from_server, to_client))
+                ways = (from_client, to_server), (from_server, to_client)
+                await asyncio.gather(*(link.forward(*way, lambda: self.round_trip / 2) for way in ways))
         except OSError:
             pass  # The upstream is down, which the client learns from its closed connection.
         finally:

@@ -38,11 +38,18 @@ def free_port():
             return port
 
 
+def _signal_each(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
 class Server:
     """A server that runs inside a `with` block, and keeps its port and its files over restarts."""
 
     host = HOST
     stop_signal = signal.SIGTERM
+    parent = None  # The folder in which to make its directory, in place of the system's temporary one.
 
     def __init__(self):
         self.port = free_port()
@@ -73,7 +80,7 @@ class Server:
     def start(self):
         """Start the server unless it runs, and wait until it answers."""
         if self.directory is None:
-            self.directory = Path(tempfile.mkdtemp(prefix=f"paceline-{type(self).__name__.lower()}-"))
+            self.directory = Path(tempfile.mkdtemp(prefix=f"paceline-{type(self).__name__.lower()}-", dir=self.parent))
             if os.geteuid() == 0:
                 shutil.chown(self.directory, "nobody")
             self.prepare()
@@ -96,14 +103,9 @@ class Server:
         """End the server and its children at once, as a crash would."""
         if self.process is None:
             return
-        children = []
-        if self.process.poll() is None:
-            self.process.send_signal(signal.SIGSTOP)  # It must fork no child that the list misses.
-            children = psutil.Process(self.process.pid).children(recursive=True)
+        children = self._suspend_and_list_children() if self.process.poll() is None else []
         self.process.kill()
-        for child in children:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                child.kill()
+        _signal_each(children, signal.SIGKILL)
         self.process.wait()
         self.process = None
         for child in children:
@@ -114,6 +116,16 @@ class Server:
     def restart(self):
         self.stop()
         self.start()
+
+    @contextlib.contextmanager
+    def suspended(self):
+        """Let the server and its children stand still, with their connections open."""
+        children = self._suspend_and_list_children()
+        try:
+            _signal_each(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_each([*children, self.process], signal.SIGCONT)
 
     def close(self):
         """Stop the server and remove its files."""
@@ -134,6 +146,10 @@ class Server:
         """Write a file that the server's user can read, whatever the umask."""
         (self.directory / name).write_text(text)
         (self.directory / name).chmod(0o644)
+
+    def _suspend_and_list_children(self):
+        self.process.send_signal(signal.SIGSTOP)  # It must fork no child that the list misses.
+        return psutil.Process(self.process.pid).children(recursive=True)
 
     def _spawn(self, command):
         user = "nobody" if os.geteuid() == 0 else None  # These servers refuse to run as root.

@@ -11,9 +11,8 @@ from scheduled_actions.models import Job
 from scheduled_actions.testing import advance, drain
 from tests.site.workflows import Holder, Listener, Parent, Poller, notes
 from tests.workflows.helpers import fresh, started
-from workflows import Work, trigger
+from workflows import Work, inbox, trigger
 from workflows.models import WorkUnit
-from workflows.running import mail
 from workflows.work import works
 
 pytestmark = pytest.mark.django_db
@@ -112,7 +111,7 @@ def test_a_cluster_without_pulling_leaves_a_poll_to_others(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(apps, "get_model", get_model)
-        mail.post({"unit": unit.pk})
+        inbox.post({"unit": unit.pk})
         advance(60)
     assert (fresh(unit).status, PollState.objects.get().status) == ("paused", "succeeded")
 

@@ -58,7 +58,7 @@ work = Demanding()
         (lambda: to_seconds("one week", "delay"), '\'one week\' .*"15m", "1d"'),
     ],
 )
-def test_a_mistake_is_refused_with_its_remedy(mistake, message):
+def test_a_mistake_is_refused_with_its_remedy(db, mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
 

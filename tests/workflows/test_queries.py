@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 import workflows
-from scheduled_actions.engine import lanes
+from scheduled_actions.engine.execution import lanes
 from scheduled_actions.testing import drain
 from tests.site.workflows import Listener
 from tests.workflows.helpers import started
@@ -16,10 +16,7 @@ pytestmark = pytest.mark.django_db
 def count(work):
     with CaptureQueriesContext(connection) as queries:
         work()
-    return sum(
-        "SAVEPOINT" not in each["sql"] and "clock_timestamp" not in each["sql"] and "UTC_TIMESTAMP" not in each["sql"]
-        for each in queries
-    )
+    return sum("SAVEPOINT" not in each["sql"] and "clockreading" not in each["sql"] for each in queries)
 
 
 def test_sending_and_starting_take_few_statements():

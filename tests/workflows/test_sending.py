@@ -14,8 +14,8 @@ from tests.site.models import Country
 from tests.site.workflows import Listener, notes
 from tests.workflows.helpers import DAY, fresh, queued, started
 from workflows import inform, trigger
+from workflows.matching import resumer
 from workflows.models import EventId
-from workflows.running import waker
 
 pytestmark = pytest.mark.django_db
 
@@ -67,7 +67,7 @@ DATA = ["text", '"quoted"', "", 0, False, None, 2**70, 0.1, {"a": [1, {"b": "Ã©ð
 
 @pytest.mark.parametrize("through_the_queue", [True, False])
 def test_data_arrives_as_it_was_sent(through_the_queue, monkeypatch):
-    monkeypatch.setattr(waker, "BYTES_AT_ONCE", 100)
+    monkeypatch.setattr(resumer, "BYTES_AT_ONCE", 100)
     values = [*DATA, reduce(lambda inner, _: [inner], range(29), [])]
     for number, data in enumerate(values):
         if not through_the_queue:

@@ -7,51 +7,54 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path
 
-import workflows
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.fields import JsonText
+from scheduled_actions.admin.time_filter import time_filter
 from scheduled_actions.operating import audit, words
 from workflows.models import QueuedEvent, WorkUnit
-from workflows.operating import verbs
+from workflows.operating import events, verbs
 
 SEND = "workflows.send_queuedevent"
+LEVELS = {"delivered": messages.SUCCESS, "queued": messages.INFO}
 
 
 class EventForm(forms.Form):
     type = forms.CharField()
     key = forms.CharField(required=False, help_text="Every unit that waits for this type and key gets the event.")
     data = JsonText("JSON, or nothing.")  # type: ignore[assignment]
+    id = forms.CharField(
+        required=False,
+        help_text="The provider's id for the event, if it has one. Then it counts once, whoever sends it.",
+    )
     queue = forms.BooleanField(required=False, help_text="Keep it for the next unit if none is waiting now.")
 
-    def send(self) -> bool:
+    def send(self, by: str) -> events.Sent | None:
         given = self.cleaned_data
+        key, id = given["key"] or None, given["id"] or None
         try:
-            send = workflows.trigger if given["queue"] else workflows.inform
-            send(given["type"], given["data"], key=given["key"] or None)
+            return events.send(by, given["type"], given["data"], queue=given["queue"], key=key, id=id)
         except ValueError as error:
             self.add_error(words.subject(error) if words.subject(error) in self.fields else None, str(error))
-        return not self.errors
+            return None
 
 
 def send_url(site: admin.AdminSite, request: HttpRequest, **query: object) -> str | None:
+    query["back"] = request.path
     return widgets.url_of(site, QueuedEvent, None, "send", **query) if request.user.has_perm(SEND) else None
 
 
 class QueuedEventAdmin(OperatorAdmin):
     verbs = [verbs.DISCARD]
     list_display = ["title", "sent", "expires"]
-    search_fields = ["key"]
-    search_help_text = "A whole type, key or id."
+    list_filter = [time_filter("sent", "sent_at")]
+    search_fields = ["type", "key", "event_id"]
+    search_help_text = "Part of a type, a key or an id."
+    indexed_fields = ["event_id"]
     empty_text = "An event that is triggered while no unit waits for it stays here until one does."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("data", "context")
-
-    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
-        if term := search_term.strip():
-            queryset = queryset.filter(type=term) | queryset.filter(key=term) | queryset.filter(event_id=term)
-        return queryset, False
 
     def links(self, request: HttpRequest) -> dict[str, Any]:
         return super().links(request) | {"tools": [("Send an event", send_url(self.admin_site, request))]}
@@ -72,11 +75,22 @@ class QueuedEventAdmin(OperatorAdmin):
             "Key": row.key,
             "Id": row.event_id,
             "Sent": widgets.exactly(row.sent_at),
+            "Sent by": row.sent_by,
             "Expires": widgets.exactly(row.expires_at),
         }
 
     def sections(self, request: HttpRequest, row: QueuedEvent) -> Facts:
-        return {"Data": widgets.json_block(row.data)}
+        return {"Why no unit has taken it": self._why_untaken(request, row), "Data": widgets.json_block(row.data)}
+
+    def _why_untaken(self, request: HttpRequest, row: QueuedEvent) -> str | None:
+        if not self.may_view(request, WorkUnit):
+            return None
+        near = [
+            (widgets.link(self.url(WorkUnit, unit.pk), unit), " or ".join(map(str, unit.waits)), why)
+            for unit, why in events.units_near(row)
+        ]
+        none = "No unit waits for this type and key, and none was found that waits for the like."
+        return widgets.table(["Unit", "Waits for", "Why not taken"], near) or none
 
     def get_urls(self) -> list[URLPattern]:
         send = path("send/", self.admin_site.admin_view(self.send_view), name="workflows_queuedevent_send")
@@ -87,9 +101,8 @@ class QueuedEventAdmin(OperatorAdmin):
             raise PermissionDenied
         initial = {"type": request.GET.get("type"), "key": request.GET.get("key"), "queue": "type" not in request.GET}
         form = EventForm(request.POST if request.method == "POST" else None, initial=initial)
-        if not (form.is_valid() and form.send()):
+        if not (form.is_valid() and (sent := form.send(request.user.get_username()))):
             return self.ask(request, "Send an event", "Send", form)
-        event = QueuedEvent(type=form.cleaned_data["type"], key=form.cleaned_data["key"] or None)
-        audit.record(request.user, QueuedEvent, None, event, "Sent.", audit.ADDED)
-        self.message_user(request, f"Sent “{event}”.", messages.SUCCESS)
-        return HttpResponseRedirect((self.may_view(request, WorkUnit) and self.url(WorkUnit)) or request.path)
+        audit.record(request.user, QueuedEvent, None, sent.event, str(sent), audit.ADDED)
+        self.message_user(request, str(sent), LEVELS.get(sent.fate, messages.WARNING))
+        return HttpResponseRedirect(self._origin(request))

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django.apps import apps
@@ -10,13 +11,18 @@ from django.utils.html import format_html
 from scheduled_actions.admin import widgets
 from scheduled_actions.admin.base import Facts, OperatorAdmin
 from scheduled_actions.admin.lists import choice_filter
+from scheduled_actions.admin.time_filter import SINCE, time_filter
+from scheduled_actions.engine import Ref
 from scheduled_actions.operating import words
 from workflows.admin.events import send_url
+from workflows.admin.retry_form import RetryForm
 from workflows.events import Event
-from workflows.models import TimelineEntry, Waiting, WorkUnit
-from workflows.models.work_unit import REF, WorkUnitQuerySet
+from workflows.jobs import LANE
+from workflows.models import QueuedEvent, TimelineEntry, Waiting, WorkUnit
+from workflows.models.work_unit import WorkUnitQuerySet
 from workflows.operating import verbs
-from workflows.operating.units import COUNTED, event_data, event_title, open_counts
+from workflows.operating.events import events_near
+from workflows.operating.units import COUNTED, event_data, event_title, note_waits, open_counts
 from workflows.work import Work, works
 
 IN_OVERVIEW = 12
@@ -28,34 +34,37 @@ def _steps() -> dict[str, str]:
 
 
 class WorkUnitAdmin(OperatorAdmin):
-    verbs = [verbs.RETRY, verbs.CANCEL]
-    job_ref = REF
+    verbs = [verbs.RETRY, verbs.CANCEL, verbs.RESTART]
+    verb_forms = {"retry": RetryForm}
+    job_ref = Ref.prefix(WorkUnit.REF_KIND)
     list_display = ["title", "standing", "at_step", "detail", "changed"]
     list_filter = [
         choice_filter("status", lambda: dict(WorkUnit.Status.choices)),
         choice_filter("class", lambda: {path: words.short(path) for path in works.choices}, WorkUnitQuerySet.of),
         choice_filter("step", _steps),
+        time_filter("changed", "changed_at"),
     ]
-    search_fields = ["key"]
-    search_help_text = "The id given to start(), or the primary key of a subject."
+    search_fields = ["key", "subject_id", "name"]
+    search_help_text = "Part of the id given to start(), of the primary key of a subject, or of a class."
+    indexed_fields = ["key", "subject_id"]
+    failures = {LANE: ({"status": WorkUnit.Status.FAILED.value}, "units that are still failed")}
     empty_text = "What workflows.start() starts is listed here."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("state", "received", "context")
 
-    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
-        term = search_term.strip()
-        return queryset.filter(key=term) | queryset.filter(subject_id=term) if term else queryset, False
+    def unindexed(self, request: HttpRequest) -> Sequence[str]:
+        return [SINCE, "step"] if request.GET.get("status") else [SINCE, "step", "class"]
 
     def links(self, request: HttpRequest) -> dict[str, Any]:
         return super().links(request) | {"tools": [("Send an event", send_url(self.admin_site, request))]}
 
+    def prepare(self, rows: Sequence[Any]) -> None:
+        note_waits(rows)
+
     @admin.display(description="Unit")
     def title(self, row: WorkUnit) -> str:
-        return widgets.noted(row, row.key or "")
-
-    def identify(self, row: WorkUnit) -> str:
-        return str(row) if row.key is None else f"{row} ({row.key})"
+        return widgets.noted(row, "" if row.key is None else f"#{row.pk}")
 
     @admin.display(description="Status")
     def standing(self, row: WorkUnit) -> str:
@@ -66,8 +75,11 @@ class WorkUnitAdmin(OperatorAdmin):
     def at_step(self, row: WorkUnit) -> str:
         return row.step
 
-    def detail(self, row: WorkUnit) -> str:
-        return f"Waits for {' or '.join(map(_wanted, row.waits))}" if row.waits else widgets.cause(row.error)
+    def detail(self, row: Any) -> str:
+        if row.waits:
+            return widgets.linked(f"Waits for {' or '.join(map(_wanted, row.waits))}")
+        waits = row.step_waits_for and f"Waits for {row.step_waits_for}"
+        return widgets.lines(map(widgets.cause, filter(None, [waits, row.error])))
 
     def changed(self, row: WorkUnit) -> str:
         return widgets.when(row.changed_at)
@@ -75,13 +87,15 @@ class WorkUnitAdmin(OperatorAdmin):
     def is_live(self, row: WorkUnit) -> bool:
         return row.status in row.OPEN
 
-    def facts(self, row: WorkUnit) -> Facts:
+    def facts(self, row: Any) -> Facts:
         return {
             "Status": self.standing(row),
             "Missing code": ", ".join(row.missing_code()),
             "Step": row.step,
+            "Its step waits for": row.step_waits_for,
             "Class": row.name,
             "Id": row.key,
+            "Number": f"#{row.pk}",
             "Subject": row.subject_type
             and self._link(row.subject_type, row.subject_id, f"{row.subject_type} {row.subject_id}"),
             "Started": widgets.exactly(row.started_at),
@@ -90,7 +104,7 @@ class WorkUnitAdmin(OperatorAdmin):
 
     def sections(self, request: HttpRequest, row: WorkUnit) -> Facts:
         row.refresh_from_db(fields=["state", "received"])
-        entries = TimelineEntry.objects.filter(unit=row).order_by("-turn", "-pk")[: TimelineEntry.KEPT]
+        entries = TimelineEntry.objects.filter(unit=row).order_by("-version", "-pk")[: TimelineEntry.KEPT]
         timeline = [
             (
                 widgets.when(each.at),
@@ -104,10 +118,22 @@ class WorkUnitAdmin(OperatorAdmin):
         return {
             "Error": widgets.text_block(row.error),
             "Waits for": widgets.table(["What", "Then", ""], (self._wait(request, wait) for wait in row.waits)),
+            "Queued events": self._queued_events(row) if self.may_view(request, QueuedEvent) else None,
             "The event for its step": _event(row.event),
             "Timeline": widgets.table(["When", "Step", "Outcome", "Event", "Took"], timeline),
             "State": widgets.json_block(row.state),
         }
+
+    def _queued_events(self, row: WorkUnit) -> str | None:
+        near = [
+            (
+                widgets.link(self.url(QueuedEvent, event.pk), event),
+                widgets.noted(widgets.when(event.sent_at), event.sent_by and f"by {event.sent_by}"),
+                why,
+            )
+            for event, why in events_near(row)
+        ]
+        return widgets.table(["Event", "Sent", "Why not taken"], near)
 
     def _wait(self, request: HttpRequest, wait: Waiting) -> list[object]:
         what = self._link(wait.model, wait.pk, str(wait)) if wait.model else widgets.exactly(wait.at) or str(wait)
@@ -141,4 +167,6 @@ def _wanted(wait: Waiting) -> str:
 
 
 def _event(event: Event | None) -> str:
-    return format_html("{}{}", event_title(event), widgets.json_block(event_data(event)) or "") if event else ""
+    if not event:
+        return ""
+    return format_html("{}{}", widgets.linked(event_title(event)), widgets.json_block(event_data(event)) or "")

@@ -2,15 +2,14 @@
 
 from django.db import models
 
-from scheduled_actions.engine.schema import ExactCharField, Row
-from scheduled_actions.engine.storable import NAME_LENGTH
+from scheduled_actions.engine import ExactCharField, Row, storable
 
 
 class Wait(Row):
-    """Finds a paused unit by one type and key that it waits for."""
+    """Finds a paused unit by a channel that it waits on: the digest of an event's type and key."""
 
     unit = models.ForeignKey("WorkUnit", models.CASCADE, related_name="+", db_constraint=False)
-    turn = models.BigIntegerField()
+    version = models.BigIntegerField(db_column="turn")  # The unit's, which tells this pause from its later ones.
     channel = models.BigIntegerField()
 
     class Meta(Row.Meta):
@@ -24,7 +23,7 @@ class Wait(Row):
 class EventId(Row):
     """An event's `id` that has counted."""
 
-    value = ExactCharField(max_length=NAME_LENGTH)
+    value = ExactCharField(max_length=storable.NAME_LENGTH)
     seen_at = models.DateTimeField(db_index=True)
 
     class Meta(Row.Meta):
@@ -35,11 +34,12 @@ class EventId(Row):
         return self.value
 
 
-class Gate(Row):
+class MatchingLock(Row):
     """Its one row is locked by the worker that is matching, where the database has no advisory locks."""
 
     class Meta(Row.Meta):
+        db_table = "workflows_gate"
         default_permissions = ()
 
     def __str__(self) -> str:
-        return "Gate"
+        return "Matching lock"

@@ -2,9 +2,16 @@ from typing import Any, ClassVar
 
 from django.db import models
 
-from scheduled_actions.engine import bulk, clock
-from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
-from scheduled_actions.engine.storable import NAME_LENGTH
+from scheduled_actions.engine import (
+    ExactCharField,
+    ExactJSONField,
+    PrimaryQuerySet,
+    Row,
+    SparseIndex,
+    bulk,
+    clock,
+    storable,
+)
 from workflows.events import Stored, channel
 
 
@@ -17,11 +24,12 @@ class QueuedEventQuerySet(PrimaryQuerySet["QueuedEvent"]):
 class QueuedEvent(Row):
     """A triggered event that no unit has taken yet."""
 
-    type = ExactCharField(max_length=NAME_LENGTH)
-    key = ExactCharField(max_length=NAME_LENGTH, null=True)
-    data = models.JSONField(null=True, help_text="It may hold secrets: mask it for show.")
-    event_id = ExactCharField(max_length=NAME_LENGTH, null=True, help_text="The `id` given to `trigger`.")
+    type = ExactCharField(max_length=storable.NAME_LENGTH)
+    key = ExactCharField(max_length=storable.NAME_LENGTH, null=True)
+    data = ExactJSONField(null=True, help_text="It may hold secrets: mask it for show.")
+    event_id = ExactCharField(max_length=storable.NAME_LENGTH, null=True, help_text="The `id` given to `trigger`.")
     sent_at = models.DateTimeField()
+    sent_by = models.TextField(db_default="", default="", help_text="Who sent it, if that was done by hand.")
     expires_at = models.DateTimeField(null=True)
     channel = models.BigIntegerField()
     number = models.BigIntegerField(help_text="Its place in the order of sending.")
@@ -55,7 +63,7 @@ class QueuedEvent(Row):
             "until": self.expires_at and self.expires_at.timestamp(),
             "number": self.number,
             "context": self.context,
-        }
+        } | ({"by": self.sent_by} if self.sent_by else {})
 
     @staticmethod
     def row_of(event: Stored) -> dict[str, Any]:
@@ -66,6 +74,7 @@ class QueuedEvent(Row):
             "data": event["data"],
             "event_id": event["id"],
             "sent_at": clock.at(event["at"]),
+            "sent_by": event.get("by", ""),
             "expires_at": event["until"] and clock.at(event["until"]),
             "channel": channel(event["type"], event["key"]),
             "number": event["number"],

@@ -6,21 +6,33 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from django.apps import apps
 from django.db import models
 
-from scheduled_actions.engine import clock
-from scheduled_actions.engine.awaitable import Ending
-from scheduled_actions.engine.schema import ExactCharField, PrimaryQuerySet, Row, SparseIndex
-from scheduled_actions.engine.storable import NAME_LENGTH, PATH_LENGTH, check_name
+from scheduled_actions.engine import (
+    Ending,
+    ExactCharField,
+    ExactJSONField,
+    PrimaryQuerySet,
+    Ref,
+    Row,
+    SparseIndex,
+    clock,
+    storable,
+)
 from workflows import state as states
-from workflows.events import TIMEOUT, Event, Stored, channel, key_name, type_name
+from workflows.events import RESERVED, TIMEOUT, Event, Stored, channel, key_name, type_name
 from workflows.models.matching import Wait
 from workflows.work import Work, missing_steps, works
 
 if TYPE_CHECKING:
     from workflows.models.timeline import TimelineEntry
 
-REF = "unit:"
-POLL = "pulling.pollstate"
-KINDS = {"scheduled_actions.execution": "execution", POLL: "poll", "workflows.workunit": "work unit"}
+POLL = "pulling.pollstate"  # The label of a model that this app may not import.
+KINDS = {
+    "scheduled_actions.batch": "batch",
+    "scheduled_actions.execution": "execution",
+    POLL: "poll",
+    "pulling.syncrun": "sync run",
+    "workflows.workunit": "work unit",
+}
 
 
 class Waiting(NamedTuple):
@@ -70,18 +82,27 @@ class WorkUnitQuerySet(PrimaryQuerySet["WorkUnit"]):
 
         return control.cancel(self)
 
-    def retry(self) -> int:
+    def retry(self, *, data: Any = ..., without_event: bool = False) -> int:
         """Let the failed ones go on from where they failed, and return how many there were."""
         from workflows.running import control
 
-        return control.retry(self)
+        return control.retry(self, data, without_event)
+
+    def restart(self) -> int:
+        """Run the completed and cancelled ones again from their first step, and return how many there were."""
+        from workflows.running import control
+
+        return control.restart(self)
 
     def missing_code(self) -> dict[str, int]:
         """Count the open units by the class, or the `class.step`, that they need and this process lacks."""
         missing: Counter[str] = Counter()
-        kinds = self.filter(status__in=WorkUnit.OPEN).order_by().values_list("name", "needs")
-        for name, needs, count in kinds.annotate(count=models.Count("pk")):
-            missing.update(dict.fromkeys(missing_steps(name, needs.split()), count))
+
+        def lacking(name: str, needs: str) -> list[str]:
+            return missing_steps(name, needs.split())
+
+        for name, needs, count in self.filter(status__in=WorkUnit.OPEN).count_rare("name", "needs", is_wanted=lacking):
+            missing.update(dict.fromkeys(lacking(name, needs), count))
         return dict(sorted(missing.items()))
 
 
@@ -95,24 +116,30 @@ class WorkUnit(Row):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
+    REF_KIND = "unit"
     LIVE = (Status.RUNNING, Status.PAUSED)
     OPEN = (*LIVE, Status.FAILED)
+    ENDED = (Status.COMPLETED, Status.CANCELLED)
 
-    name = ExactCharField(max_length=PATH_LENGTH, help_text="Its class.")
-    key = ExactCharField(max_length=NAME_LENGTH, null=True, help_text="The `id` given to `start`.")
+    name = ExactCharField(max_length=storable.PATH_LENGTH, help_text="Its class.")
+    key = ExactCharField(max_length=storable.NAME_LENGTH, null=True, help_text="The `id` given to `start`.")
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING.value)
-    step = ExactCharField(max_length=NAME_LENGTH, help_text="The step that is to run, or else the one that ran last.")
+    step = ExactCharField(
+        max_length=storable.NAME_LENGTH, help_text="The step that is to run, or else the one that ran last."
+    )
     needs = models.TextField(help_text="The steps that it may run next, with spaces between.")
-    state = models.JSONField(default=dict, help_text="Its fields. They may hold secrets: mask them for show.")
-    branches = models.JSONField(default=list, help_text="See `waits`.")
-    received = models.JSONField(null=True, help_text="See `event`.")
+    state = ExactJSONField(default=dict, help_text="Its fields. They may hold secrets: mask them for show.")
+    branches = ExactJSONField(default=list, help_text="See `waits`.")
+    received = ExactJSONField(null=True, help_text="See `event`.")
     error = models.TextField(default="")
-    turn = models.BigIntegerField(
-        default=0, help_text="Counts its changes: the fence against a step that is overtaken."
+    version = models.BigIntegerField(
+        db_column="turn",
+        default=0,
+        help_text="Counts its changes. A step's result is refused if the unit has changed since the step was queued.",
     )
     watched = models.BooleanField(default=False, help_text="Another unit has waited for it.")
-    subject_type = ExactCharField(max_length=NAME_LENGTH, null=True)
-    subject_id = ExactCharField(max_length=PATH_LENGTH, null=True)
+    subject_type = ExactCharField(max_length=storable.NAME_LENGTH, null=True)
+    subject_id = ExactCharField(max_length=storable.PATH_LENGTH, null=True)
     context = models.TextField(default="", help_text="The log context of its start.")
     started_at = models.DateTimeField()
     changed_at = models.DateTimeField()
@@ -128,6 +155,7 @@ class WorkUnit(Row):
         permissions = [
             ("cancel_workunit", "Can cancel work unit"),
             ("retry_workunit", "Can retry work unit"),
+            ("restart_workunit", "Can restart work unit"),
         ]
         constraints = [models.UniqueConstraint(fields=["key"], name="paceline_unit_key")]
         indexes = [
@@ -138,7 +166,7 @@ class WorkUnit(Row):
         ]
 
     def __str__(self) -> str:
-        return f"{self.name.rpartition('.')[2]} #{self.pk}"
+        return f"{self.name.rpartition('.')[2]} {f'#{self.pk}' if self.key is None else self.key}"
 
     @property
     def work(self) -> Work:
@@ -162,13 +190,19 @@ class WorkUnit(Row):
         return self.received and Event.from_stored(self.received)
 
     @property
+    def failed_event(self) -> Event | None:
+        """The event that its step failed on, if that was sent, as opposed to a time or the end of other work."""
+        event = self.event if self.status == self.Status.FAILED else None
+        return event if event and not event.type.startswith(RESERVED) else None
+
+    @property
     def waits(self) -> list[Waiting]:
         """What it is paused for."""
         return [Waiting.from_branch(branch) for branch in self.branches if self.status == self.Status.PAUSED]
 
     @property
     def job_ref(self) -> str:
-        return f"{REF}{self.pk}"
+        return str(Ref(self.REF_KIND, self.pk))
 
     def ending(self) -> Ending | None:
         if self.status in self.LIVE:
@@ -181,24 +215,30 @@ class WorkUnit(Row):
         self.refresh_from_db()
         return cancelled
 
-    def retry(self) -> bool:
-        """Go on from the step that failed, with the same event. Return False if it had not failed."""
-        retried = WorkUnit.objects.filter(pk=self.pk).retry() > 0
+    def retry(self, *, data: Any = ..., without_event: bool = False) -> bool:
+        """Go on from the step that failed, with the same event. Return False if it had not failed.
+
+        `data` replaces the event's own. `without_event` drops the event, and the unit waits as it did before that.
+        Either returns False unless it failed on an event.
+        """
+        retried = WorkUnit.objects.filter(pk=self.pk).retry(data=data, without_event=without_event) > 0
         self.refresh_from_db()
         return retried
+
+    def restart(self) -> bool:
+        """Begin again at `start`, with its id and its fields as they are. Return False unless it has ended."""
+        restarted = WorkUnit.objects.filter(pk=self.pk).restart() > 0
+        self.refresh_from_db()
+        return restarted
 
     def missing_code(self) -> list[str]:
         """Name its class, or each `class.step` that it may run next, if this process lacks that."""
         return missing_steps(self.name, self.needs.split()) if self.status in self.OPEN else []
 
 
-def unit_id(ref: str | None) -> int:
-    return int(str(ref).removeprefix(REF))
-
-
 def subject_columns(subject: Any) -> dict[str, str]:
     if not isinstance(subject, models.Model) or subject.pk is None:
         raise ValueError(f"subject must be a saved model instance, not {subject!r:.60}.")
     meta: Any = subject._meta
-    key = check_name(meta.pk.to_python(subject.pk), "subject's primary key", length=PATH_LENGTH)
+    key = storable.check_name(meta.pk.to_python(subject.pk), "subject's primary key", length=storable.PATH_LENGTH)
     return {"subject_type": meta.concrete_model._meta.label_lower, "subject_id": key}

@@ -16,6 +16,14 @@ CANCEL = Verb(
     "Cancelled",
     "workflows.cancel_workunit",
     lambda row: row.status in row.OPEN,
-    "A cancelled unit cannot be resumed.",
+    "A cancelled unit cannot go on from where it is. It can only be restarted from its first step.",
+)
+RESTART = Verb(
+    "restart",
+    "Restart",
+    "Restarted",
+    "workflows.restart_workunit",
+    lambda row: row.status in row.ENDED,
+    "The unit begins again at its first step, with its fields as they are now. Whatever its steps did, they do again.",
 )
 DISCARD = Verb("discard", "Discard", "Discarded", "workflows.discard_queuedevent", warning="No unit will get it.")

@@ -1,1 +1,1 @@
-"""How units run: steps, the mail that wakes them, and the writes that both make."""
+"""How a unit is started, runs its steps, and changes its status."""

@@ -11,11 +11,23 @@ from django.db.transaction import atomic
 
 from logging_json import Logger
 from scheduled_actions.conf import conf
-from scheduled_actions.engine import clock, lanes, queue
-from scheduled_actions.engine.errors import USER_ERRORS, ClaimLost, CodeMissing, Interrupted, describe
-from scheduled_actions.engine.queue import Claimed
-from scheduled_actions.engine.shift import Shift
-from scheduled_actions.engine.timers import LOOK_AGAIN
+from scheduled_actions.engine import (
+    USER_ERRORS,
+    ClaimedJob,
+    ClaimLost,
+    CodeMissing,
+    Interrupted,
+    Shift,
+    clock,
+    db,
+    describe,
+    failures,
+    lanes,
+    next_try,
+    queue,
+    report_failure,
+    tracing,
+)
 from workflows import state
 from workflows.events import ENDED, TIMEOUT, Event, Stored
 from workflows.models import WorkUnit
@@ -25,37 +37,45 @@ from workflows.running.changes import Changes
 from workflows.work import Work
 
 log = Logger("workflows")
-MOST_SNOOZES = 120  # An hour, for a rolling deploy to finish.
+QUICK = 0.002  # A step that is over this soon has hardly waited for anything.
+MOST_SNOOZES = 120  # Times that a step is postponed for other code: an hour in all, for a rolling deploy to finish.
 
 
 class _OtherCodeNeeded(Exception):
     """Its cause says what this worker's code cannot read, though another cluster's may."""
 
 
-class Step:
-    def __init__(self, shift: Shift, job: Claimed, unit: WorkUnit, cls: type[Work], method: StepMethod) -> None:
+class StepAttempt:
+    """Runs a step in one transaction with the unit's change and the end of its job, or records why it failed."""
+
+    def __init__(self, shift: Shift, job: ClaimedJob, unit: WorkUnit, cls: type[Work], method: StepMethod) -> None:
         self.shift, self.job, self.unit, self.cls, self.method = shift, job, unit, cls, method
         self.began = time.monotonic()
-        self._entered = False
+        self.could_wait = False  # It was quick and made no query, so its changes need no transaction of their own.
+        self.unwritten: Changes | None = None  # Those changes, while they wait.
+        self._began_transaction = False
+        self._waited = 0.0
+        self._ended: float | None = None
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.began
+        return (self._ended or time.monotonic()) - self.began
 
-    def run(self) -> None:
-        waited = self.shift.persist(clock.time) - self.job.due_at
-        if error := lanes.cut_short(self.job):
+    def run(self, *, may_wait: bool = False) -> bool:
+        """Return True if its changes are left `unwritten`. Called again, it writes them and runs no step."""
+        self._waited = self._waited or self.shift.retry_until_connected(clock.time) - self.job.due_at
+        if error := failures.error_from_last_try(self.job):
             self._fail(error, may_retry=isinstance(error, TimeoutError))
-            return
-        timeout = conf().HANDLER_TIMEOUT
+            return False
+        timeout, work = conf().HANDLER_TIMEOUT, partial(self._try, may_wait)
         try:
-            changes = self.shift.guard(self.job, partial(self.shift.transact, self._try), timeout)
+            changes = self.shift.run_user_code(self.job, partial(self.shift.run_in_transaction, work), timeout)
         except ClaimLost:
             self._refused()
         except _OtherCodeNeeded as error:
-            self._put_off(error.__cause__ or error)
+            self._postpone(error.__cause__ or error)
         except Interrupted as interrupt:
-            if not self._entered:  # It spent its time waiting for the database, which is no fault of the step's.
+            if not self._began_transaction:  # The time went on waiting for the database, so no try is used.
                 raise ClaimLost from interrupt
             late = TimeoutError(f"The step ran for more than {timeout:g} s. Slow work belongs in self.call().")
             late.__cause__ = interrupt
@@ -64,13 +84,29 @@ class Step:
             self._log(logging.WARNING, "failure", exc_info=failure)
             self._fail(failure)
         else:
-            self.shift.count(succeeded=1, waited=waited)
-            self._log(logging.DEBUG, "success")
-            changes.log()
+            if may_wait and self.could_wait:
+                self.unwritten, self._ended = changes, time.monotonic()
+                return True
+            self.report(changes)
+        return False
 
-    def _try(self) -> Changes:
-        unit, self._entered = self.unit, True
-        if unit.branches:  # What it waited for failed, and it has been retried.
+    def report(self, changes: Changes) -> None:
+        """Count and log a success that has been committed."""
+        self.shift.count(succeeded=1, waited=self._waited)
+        self._log(logging.DEBUG, "success")
+        changes.log()
+
+    def _try(self, may_wait: bool) -> Changes:
+        self._began_transaction = True
+        changes = self.unwritten or self._run_step()
+        self.could_wait = self.seconds < QUICK and db.is_untouched()
+        if not (may_wait and self.could_wait):
+            changes.write(last=True)
+        return changes
+
+    def _run_step(self) -> Changes:
+        unit = self.unit
+        if unit.branches:  # It was retried after what it waited for had failed, so it only pauses again.
             stored, branches = unit.state, unit.branches
         else:
             try:
@@ -81,12 +117,13 @@ class Step:
             # During a rolling deploy, newer code may have stored fields that this code does not know.
             stored = unit.state | state.dump(work) if branches else state.dump(work)
         changes = Changes()
-        changes.finish(self.job)
+        changes.writes.finish(self.job)
         if branches:
-            changes.pause(unit, [self._arm(branch, changes.time) for branch in branches], stored, self.seconds)
+            changes.pause(
+                unit, [self._begin_waiting(branch, changes.time) for branch in branches], stored, self.seconds
+            )
         else:
             changes.complete(unit, stored, self.seconds)
-        changes.send(last=True)
         return changes
 
     def _arguments(self) -> list[Event]:
@@ -97,7 +134,8 @@ class Step:
         data = awaited.result_of(received) if "data_in" in received else copy.deepcopy(received.get("data"))
         return [Event.from_stored(received | {"data": data})]
 
-    def _arm(self, branch: Stored, now: float) -> Stored:
+    def _begin_waiting(self, branch: Stored, now: float) -> Stored:
+        """Fix a branch's deadline, or start and watch its work. Return it as it is to be stored."""
         if branch["type"] not in (TIMEOUT, ENDED):
             return branch
         if context := (self.unit.received or {}).get("context"):  # What follows from an event is logged as part of it.
@@ -106,41 +144,55 @@ class Step:
             return branch | {"at": now + branch["after"] if "after" in branch else max(branch["at"], now)}
         return awaited.watch(branch, self.unit)
 
-    def _put_off(self, error: BaseException) -> None:
-        """Only this unit waits: `shift.lacks` would hold back the others of its step, which this code can read."""
+    def _postpone(self, error: BaseException) -> None:
+        """Try this unit again later, perhaps on another cluster.
+
+        Reporting its code as missing would also hold back the other units of its class, which this code can read.
+        """
         if self.job.snoozes >= MOST_SNOOZES:
             self._fail(error, may_retry=False)
             return
         log.event("code.missing", "Leaving %s to other clusters: %s", str(self.unit), error, level=logging.WARNING)
-        later = LOOK_AGAIN.total_seconds()
-        self.shift.persist(lambda: queue.requeue(self.job, due_at=clock.time() + later, snoozes=self.job.snoozes + 1))
+        later = lanes.POSTPONE_BY.total_seconds()
+        self.shift.retry_until_connected(
+            lambda: queue.requeue(self.job, due_at=clock.time() + later, snoozes=self.job.snoozes + 1)
+        )
 
     def _refused(self) -> None:
         try:
-            # This is fenced too, so it gets through only if the step's own transaction was what moved the unit on.
+            # The unit had changed, or the job's claim was lost. If the step did that itself, by cancelling its unit,
+            # the rollback has undone it and this write succeeds. If someone else did, this is refused as well.
             self._fail(RuntimeError("A step cannot cancel its own unit. Return nothing to end it."), may_retry=False)
         except ClaimLost:
             log.event("step.refused", "%s was cancelled or taken over, so its step was rolled back", str(self.unit))
             raise
 
     def _fail(self, error: BaseException, *, may_retry: bool = True) -> None:
-        rule, tries, seconds = self.cls.retry if may_retry else None, self.job.tries + 1, self.seconds
-        wait = self.shift.call_hook(self.job, partial(rule.next_wait, error, tries)) if rule else None
+        rule, seconds = self.cls.retry if may_retry else None, self.seconds
+        again = next_try(error, rule, tries=self.job.tries, job=self.job, shift=self.shift)
 
         def record() -> Changes:
-            with atomic():  # A refusal under `drain` must spare the test's transaction.
+            # Under `drain` this makes a savepoint, so that `ClaimLost` does not undo the test's transaction.
+            with atomic():
                 changes = Changes()
-                changes.finish(self.job)
-                if wait is None:
+                changes.writes.finish(self.job)
+                if again is None:
                     changes.fail(self.unit, describe(error), seconds)
                 else:
-                    changes.try_later(self.unit, describe(error), seconds, wait, tries)
-                changes.send()
+                    changes.try_later(
+                        self.unit, describe(error), seconds, again.wait, self.job.tries + again.uses_a_try
+                    )
+                changes.write()
                 return changes
 
-        self.shift.persist(record).log()
+        changes = self.shift.retry_until_connected(record)
+        if again:
+            tracing.note_error(error)
+        else:
+            report_failure(self.job.code, error)
+        changes.log()
         self.shift.count(failed=1)
-        self.shift.report(error)
+        self.shift.report_error(error)
 
     def _log(self, level: int, outcome: Any, **more: Any) -> None:
         facts = {"level": level, "outcome": outcome, "duration": self.seconds} | more

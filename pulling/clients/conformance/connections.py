@@ -6,9 +6,9 @@ from threading import Event
 import pytest
 
 from pulling import errors
-from pulling.answers import in_turn
 from pulling.clients.conformance.harness import Harness, wait_until
 from pulling.clients.conformance.servers import Raw
+from pulling.testing.answers import in_turn
 
 
 class Connections(Harness):
@@ -25,10 +25,10 @@ class Connections(Harness):
             driver.response(server.url())
             wait_until(lambda: not server.open)
 
-    def test_closing_the_line_closes_its_connections(self) -> None:
+    def test_closing_the_transport_closes_its_connections(self) -> None:
         server, driver = self.serve({"/": "ok"}), self.driver(keep_alive=600)
         driver.response(server.url())
-        driver.line.close()
+        driver.transport.close()
         wait_until(lambda: not server.open)
 
     @pytest.mark.parametrize("tls", [False, True])
@@ -82,7 +82,7 @@ class Connections(Harness):
         assert (type(error), error.sent) == (errors.ConnectionFailed, False)
         assert "proxy" in str(error)
 
-    def test_an_idle_line_keeps_no_fetch_in_memory(self) -> None:
+    def test_an_idle_transport_keeps_no_fetch_in_memory(self) -> None:
         server, driver, tag = self.serve({"/": "ok"}), self.driver(keep_alive=600), Event()
         driver.response(server.url(), tag=tag)
         driver.finished.clear()

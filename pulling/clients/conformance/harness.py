@@ -1,4 +1,4 @@
-"""Drives a client through a real line, as a worker does."""
+"""Drives a client through a real transport, as a worker does."""
 
 import os
 import time
@@ -13,7 +13,7 @@ from pulling.clients import Client
 from pulling.clients.conformance.servers import Server, certificates
 from pulling.errors import PullError
 from pulling.response import Response
-from pulling.transport import ConnectionOptions, Fetch, Line
+from pulling.transport import ConnectionOptions, Fetch, Transport
 
 PATIENCE = 30.0
 
@@ -26,21 +26,26 @@ def wait_until(fact: Callable[[], object]) -> None:
 
 
 class Driver:
-    """A line, and what came back from it."""
+    """A transport, and what came back from it."""
 
     def __init__(self, client_class: type[Client], *, limited: bool = False, **options: Any) -> None:
         self.finished: list[Fetch] = []
         self.wakes: SimpleQueue[None] = SimpleQueue()
-        self.line = Line(
+        self.transport = Transport(
             client_class,
             ConnectionOptions(**{"verify": certificates().ca_file, **options}),
             limited=limited,
-            done=self.finished.extend,
+            done=self._take,
             wake=lambda: self.wakes.put(None),
         )
 
+    def _take(self, fetches: list[Fetch]) -> None:
+        for fetch in fetches:
+            fetch.release()
+        self.finished += fetches
+
     def run(self, *fetches: Fetch) -> None:
-        self.line.submit(list(fetches))
+        self.transport.submit(list(fetches))
         self.wait_for(*fetches)
 
     def wait_for(self, *fetches: Fetch) -> None:
@@ -48,7 +53,7 @@ class Driver:
         assert all((fetch.response is None) != (fetch.error is None) for fetch in fetches)
 
     def grant_now(self, count: int = 1) -> None:
-        self.line.grant([(time.monotonic(), time.monotonic() + PATIENCE)] * count)
+        self.transport.grant([(time.monotonic(), time.monotonic() + PATIENCE)] * count)
 
     def response(self, url: str, method: str = "GET", **options: Any) -> Response:
         self.run(fetch := Fetch(method, url, **options))
@@ -62,7 +67,7 @@ class Driver:
 
 
 class Harness:
-    """Gives each test servers and lines, and closes them afterwards."""
+    """Gives each test servers and transports, and closes them afterwards."""
 
     client_class: type[Client]
 
@@ -79,5 +84,5 @@ class Harness:
 
     def driver(self, **options: Any) -> Driver:
         driver = Driver(self.client_class, **options)
-        self._stack.callback(driver.line.close)
+        self._stack.callback(driver.transport.close)
         return driver

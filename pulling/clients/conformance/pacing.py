@@ -1,12 +1,14 @@
 """Under a rate limit, each write waits for a slot of its own."""
 
 import time
+from typing import Any
 
 import pytest
 
-from pulling.answers import in_turn
 from pulling.clients.conformance.harness import PATIENCE, Driver, Harness, wait_until
 from pulling.clients.conformance.servers import Raw, Server
+from pulling.credentials import bind
+from pulling.testing.answers import in_turn
 from pulling.transport import Fetch
 
 
@@ -14,19 +16,19 @@ class Pacing(Harness):
     def test_nothing_is_written_before_its_slot(self) -> None:
         server, driver = self.serve({"/": "ok"}), self.driver(limited=True)
         opens = time.monotonic() + 0.1
-        driver.line.grant([(opens, opens + PATIENCE)])
+        driver.transport.grant([(opens, opens + PATIENCE)])
         driver.run(Fetch("GET", server.url()))
         assert server.received[0].at >= opens
 
     def connected_too_late(self, server: Server, fetch: Fetch) -> Driver:
         """Grant slots shorter than the server's handshake, until the fetch is connected and waits for another."""
         driver = self.driver(limited=True)
-        driver.line.submit([fetch])
+        driver.transport.submit([fetch])
         while not server.connections:
-            driver.line.grant([(time.monotonic(), time.monotonic() + 0.03)])
+            driver.transport.grant([(time.monotonic(), time.monotonic() + 0.03)])
             time.sleep(0.05)
-            wait_until(lambda: server.connections or driver.line.slots_wanted)
-        wait_until(lambda: server.open and driver.line.slots_wanted)
+            wait_until(lambda: server.connections or driver.transport.slots_wanted)
+        wait_until(lambda: server.open and driver.transport.slots_wanted)
         assert not server.received
         return driver
 
@@ -50,10 +52,25 @@ class Pacing(Harness):
         driver.wait_for(fetch)
         assert (fetch.error, len(server.received)) == (None, 1)
 
+    def test_a_request_that_has_waited_long_is_signed_again(self, monkeypatch: pytest.MonkeyPatch) -> None:
+        def sign(request: Any) -> Any:
+            request.headers["X-Time"] = str(time.monotonic())
+            return request
+
+        monkeypatch.setattr("pulling.transport.send_queue._LONGEST_SIGNED_WAIT", 0)
+        server = self.serve({"/": "ok"}, tls=True, handshake_delay=0.1)
+        fetch = Fetch("POST", server.url())
+        fetch.credentials = bind(None, server.origin, sign)
+        driver, granted_at = self.connected_too_late(server, fetch), time.monotonic()
+        driver.grant_now()
+        driver.wait_for(fetch)
+        [request] = server.received
+        assert float(request.headers["x-time"]) > granted_at
+
     def test_a_request_that_waits_connected_can_be_withdrawn(self) -> None:
         server = self.serve({"/": "ok"}, tls=True, handshake_delay=0.1)
         driver = self.connected_too_late(server, fetch := Fetch("POST", server.url()))
-        assert driver.line.withdraw() == [fetch]
+        assert driver.transport.withdraw() == [fetch]
         wait_until(lambda: not server.open)
         assert (server.received, driver.finished, fetch.error) == ([], [], None)
 
@@ -63,9 +80,9 @@ class Pacing(Harness):
         driver.grant_now()
         driver.response(server.url())
         driver.grant_now()
-        driver.line.submit([fetch := Fetch("GET", server.url())])
+        driver.transport.submit([fetch := Fetch("GET", server.url())])
         driver.wakes.get(timeout=PATIENCE)
-        assert (driver.line.slots_wanted, len(server.received)) == (1, 2)
+        assert (driver.transport.slots_wanted, len(server.received)) == (1, 2)
         driver.grant_now()
         driver.wait_for(fetch)
         assert fetch.response is not None

@@ -3,20 +3,21 @@
 import logging
 import traceback
 from pathlib import Path
-from types import SimpleNamespace
+from typing import Any
 
 import pytest
 
 from pulling import errors
 from pulling.clients.conformance.harness import Harness
 from pulling.clients.conformance.servers import Raw, certificates
+from pulling.credentials import Credentials, bind
 from pulling.transport import Fetch
 
 
 def secretive_fetch(origin: str) -> Fetch:
     url = origin.replace("//", "//me:SECRET@") + "/SECRET?own=SECRET"
     fetch = Fetch("GET", url, {"X-Own": "SECRET", "Accept": "text/csv"})
-    fetch.credentials = SimpleNamespace(origin=origin, headers={"X-Key": "SECRET"}, params={"key": "SECRET"})
+    fetch.credentials = bind(Credentials(headers={"X-Key": "SECRET"}, params={"key": "SECRET"}), origin)
     return fetch
 
 
@@ -63,6 +64,32 @@ class Security(Harness):
         assert first.headers["authorization"] == "Basic bWU6U0VDUkVU"
         assert second.url == other.url("/?page=2")
         assert sorted(map(str.lower, second.headers)) == ["accept", "accept-encoding", "host", "user-agent"]
+
+    def test_cookies_last_for_one_exchange(self) -> None:
+        consent = 302, "", {"Location": "/rss", "Set-Cookie": "seen=1"}
+        ask = 302, "", {"Location": "/consent"}
+        server = self.serve({"/rss": lambda sent: "ok" if "cookie" in sent.headers else ask, "/consent": consent})
+        driver = self.driver()
+        assert [driver.response(server.url("/rss")).text for _ in range(2)] == ["ok", "ok"]
+        assert [request.headers.get("cookie") for request in server.received] == [None, None, "seen=1"] * 2
+
+    def test_each_hop_to_the_providers_origin_is_signed_and_no_other(self) -> None:
+        def sign(request: Any) -> Any:
+            request.headers["X-Signed"] = f"{request.method} {request.path_url} {request.body}"
+            request.prepare_url(request.url, {"sig": f"signature{len(server.received)}"})
+            return request
+
+        other = self.serve({"/c": "ok"})
+        onward = 307, "", {"Location": other.url("/c?from=signature1")}
+        server = self.serve({"/a": (307, "", {"Location": "/b?sig=signature0"}), "/b": onward})
+        fetch = Fetch("POST", server.url("/a"), body=b"x")
+        fetch.credentials = bind(None, server.origin, sign)
+        self.driver().run(fetch)
+        assert [(request.url, request.headers.get("x-signed")) for request in server.received + other.received] == [
+            (server.url("/a?sig=signature0"), "POST /a b'x'"),
+            (server.url("/b?sig=signature1"), "POST /b b'x'"),
+            (other.url("/c"), None),
+        ]
 
     @pytest.mark.parametrize(
         "raw",

@@ -16,9 +16,9 @@ from threading import Thread
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pulling.answers import SentRequest, UnexpectedRequest, answer_to
 from pulling.headers import Headers
 from pulling.response import Response
+from pulling.testing.answers import SentRequest, UnexpectedRequest, answer_to
 
 
 @dataclass
@@ -66,6 +66,7 @@ class Server:
         handshake_delay: float = 0.0,
         keep_alive: bool = True,
         proxy: bool = False,
+        host: str = "127.0.0.1",
     ) -> None:
         self.answers = dict(answers or {})
         self.received: list[SentRequest] = []
@@ -78,10 +79,10 @@ class Server:
             self._context.load_cert_chain(certificates().server_file)
             self._context.load_verify_locations(certificates().ca_file)
             self._context.verify_mode = ssl.CERT_REQUIRED if client_certificate else ssl.CERT_NONE
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self._listener = socket.create_server((host, 0), backlog=1024)
         self._address = self._listener.getsockname()
         self._closed = False
-        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self._address[1]}"
+        self.origin = f"{'https' if tls else 'http'}://{host}:{self._address[1]}"
         self._acceptor = Thread(target=self._accept, name="test-server", daemon=True)
         self._acceptor.start()
 

@@ -5,37 +5,25 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakValueDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections, reset_queries
 from django.db.backends.signals import connection_created
 
 from logging_json import Logger
 from scheduled_actions.conf import conf
-from scheduled_actions.engine import db, sql
-from scheduled_actions.engine.cluster.board import Board, Slot
+from scheduled_actions.engine import db
+from scheduled_actions.engine.cluster.shared_state import SharedState, WorkerState
+from scheduled_actions.engine.db import sessions
+from scheduled_actions.engine.execution.failures import is_shortage
 
 T = TypeVar("T")
 log = Logger(__name__)
-TICK = 0.5
+TICK = 0.25
 LONGEST_PAUSE = 1.0
-
-
-def configure() -> None:
-    """Call before the first fork. A pool cannot cross a fork, and its slots would keep heartbeats waiting."""
-    for connection in connections.all():
-        connection.close()
-        options = connection.settings_dict["OPTIONS"]
-        if options.get("pool"):
-            connection.close_pool()  # type: ignore[attr-defined]
-            del options["pool"]
-    default = connections[DEFAULT_DB_ALIAS]
-    default.settings_dict.update(CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=True)
-    if default.vendor != "sqlite":
-        default.settings_dict["OPTIONS"].setdefault("connect_timeout", 5)
 
 
 def tidy() -> None:
@@ -50,22 +38,44 @@ def tidy() -> None:
             connection.close_if_unusable_or_obsolete()
 
 
+def close_broken_others() -> None:
+    """Close those of this thread's connections to the site's other databases that no longer work."""
+    for connection in connections.all(initialized_only=True):
+        if connection.alias != DEFAULT_DB_ALIAS and connection.errors_occurred:
+            connection.close_if_unusable_or_obsolete()
+
+
+def longest_silence() -> float:
+    """Return the seconds after which a connection that does not answer is given up."""
+    return max(conf().LEASE / 2, 2)
+
+
 class Watchdog:
     """Cuts this process's connections that have stopped answering, which TCP alone may never notice."""
 
-    def __init__(self, board: Board, parent: int, slot: Slot | None) -> None:
-        self.board, self.parent = board, parent
-        self._tags = [board.cluster, board.session_tag(slot)] if slot else [board.cluster]
-        self._abandoned: set[int] = set()  # Sessions that were cut here, and may live on in the server.
+    def __init__(self, shared: SharedState, sentinel: int, worker: WorkerState | None) -> None:
+        self.shared, self._sentinel, self._worker = shared, sentinel, worker
+        self._tags = [shared.cluster, shared.session_tag(worker)] if worker else [shared.cluster]
+        self.abandoned: set[int] = set()  # Sessions that were cut here, and may live on in the server.
         self.cut_at = float("-inf")
         self._ticks = 0  # Counting ticks, not seconds, leaves out any time for which the process was suspended.
         self._waiting: dict[Any, int] = {}
-        self._epochs: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        self._by_thread: WeakValueDictionary[int, Any] = WeakValueDictionary()
         connection_created.connect(self._opened, weak=False)
-        threading.Thread(target=self._watch, name="paceline-watchdog", daemon=True).start()
+
+    def start(self, checks: Sequence[Callable[[], None]]) -> None:
+        """Start the watchdog's thread, which also calls these at each tick. They must not block."""
+        threading.Thread(target=self._run, args=(checks,), name="paceline-watchdog", daemon=True).start()
+
+    def connection_of(self, thread: int) -> Any:
+        """Return a thread's connection to the default database, or None."""
+        return self._by_thread.get(thread)
+
+    def is_timing(self, connection: Any) -> bool:
+        return connection in self._waiting
 
     def timed(self, work: Callable[[], T]) -> T:
-        """Run the engine's own queries, none of which takes long."""
+        """Run the engine's own queries. None takes long, so the connection is cut if they take half a lease."""
         connection = connections[DEFAULT_DB_ALIAS]
         self._waiting[connection] = self._ticks
         try:
@@ -73,8 +83,8 @@ class Watchdog:
         finally:
             self._waiting.pop(connection, None)
 
-    def persist(self, work: Callable[[], T]) -> T:
-        """Run the engine's own queries until they get through. A stopping cluster waits for one lease only."""
+    def retry_until_connected(self, work: Callable[[], T], *, may_give_up: bool) -> T:
+        """Run the engine's own queries until they get through. `may_give_up` ends that a lease into a stop."""
         pause, failing_since = 0.01, 0.0
         while True:
             try:
@@ -82,7 +92,8 @@ class Watchdog:
             except Exception as error:
                 now = time.monotonic()
                 failing_since = failing_since or now
-                if not db.is_passing(error) or (self.board.state.stopping and now - failing_since > conf().LEASE):
+                gives_up = may_give_up and self.shared.status.stopping and now - failing_since > conf().LEASE
+                if gives_up or not is_shortage(error):
                     raise
                 if now == failing_since:
                     log.event("database.lost", "Waiting for the database: %s", error, level=logging.WARNING)
@@ -95,43 +106,40 @@ class Watchdog:
                     log.event("database.reconnected", "Reconnected to the database", level=logging.WARNING)
                 return result
 
+    def cut(self, connection: Any, which: str = "that does not answer") -> None:
+        """Make a connection's present or next query fail at once. Any thread may call it."""
+        with suppress(OSError), sessions.socket_of(connection) as link:
+            if link is None:
+                return
+            if session_id := sessions.id_of(connection):
+                self.abandoned.add(session_id)
+            self.cut_at = time.monotonic()
+            link.shutdown(socket.SHUT_RDWR)
+            log.event("database.silent", "Cut a database connection %s", which, level=logging.WARNING)
+
+    def end_abandoned_sessions(self) -> None:
+        if abandoned := self.abandoned.copy():
+            db.backend().end_sessions(self.shared.cluster, abandoned)
+            self.abandoned -= abandoned
+
     def _opened(self, connection: Any, **_: Any) -> None:
         if connection.alias == DEFAULT_DB_ALIAS:
-            connection.paceline_session = None
-            if connection.vendor != "sqlite":
-                # Asked now, because mysqlclient answers no other thread while a query waits.
-                descriptor = connection.connection.fileno()
-                connection.paceline_socket = descriptor, os.fstat(descriptor).st_ino
-            self._epochs[connection] = self.board.state.epoch
-            connection.paceline_session = sql.open_session(connection, self._tags)
-            if abandoned := self._abandoned.copy():
-                sql.end_sessions(self.board.cluster, abandoned)
-                self._abandoned -= abandoned
+            self._by_thread[threading.get_ident()] = connection
+            sessions.register(connection, self._tags)
+            self.end_abandoned_sessions()
 
-    def _watch(self) -> None:
-        patience, epoch = max(conf().LEASE / 2, 2) / TICK, self.board.state.epoch
-        while os.getppid() == self.parent:
+    def _run(self, checks: Sequence[Callable[[], None]]) -> None:
+        while os.getppid() == self._sentinel:
             time.sleep(TICK)
             self._ticks += 1
+            if self._worker:
+                self._worker.watchdog_ticks += 1
             for connection, since in self._waiting.copy().items():
-                if self._ticks - since > patience and self._waiting.pop(connection, None) is not None:
-                    self._cut(connection)
-            if epoch != (epoch := self.board.state.epoch):
-                for reference in self._epochs.keyrefs():
-                    if (connection := reference()) and self._epochs.get(connection, epoch) < epoch:
-                        self._cut(connection)
-        os._exit(1)  # Where the kernel cannot be asked to end an orphan.
-
-    def _cut(self, connection: Any) -> None:
-        with suppress(AttributeError, OSError):  # It may be closed, or be SQLite's.
-            (descriptor, inode), session = connection.paceline_socket, connection.paceline_session
-            duplicate = os.dup(descriptor)
-            if os.fstat(duplicate).st_ino != inode:  # It was closed, and its number has been used again.
-                os.close(duplicate)
-                return
-            if session:
-                self._abandoned.add(session.id)
-            self.cut_at = time.monotonic()
-            with socket.socket(fileno=duplicate) as same:
-                same.shutdown(socket.SHUT_RDWR)
-            log.event("database.silent", "Cut a database connection that does not answer", level=logging.WARNING)
+                if (self._ticks - since) * TICK > longest_silence() and self._waiting.pop(connection, None) is not None:
+                    self.cut(connection)
+            for check in checks:
+                try:
+                    check()
+                except Exception:
+                    log.exception("One of the watchdog's checks failed")
+        os._exit(1)  # The sentinel is gone. Linux kills its children for us; other systems do not.

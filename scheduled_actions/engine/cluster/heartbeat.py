@@ -1,4 +1,4 @@
-"""Says that this cluster lives, and finds the clusters and shifts that do not."""
+"""Renews this cluster's row, and rescues the jobs of clusters and shifts that are gone."""
 
 import logging
 import os
@@ -9,19 +9,24 @@ from typing import Any
 
 from logging_json import Logger
 from scheduled_actions.conf import conf
-from scheduled_actions.engine import bulk, clock, membership, sql
+from scheduled_actions.engine import clock, registry
 from scheduled_actions.engine.cluster import processes
-from scheduled_actions.engine.cluster.board import Board
-from scheduled_actions.engine.db import transaction
+from scheduled_actions.engine.cluster.rescue import rescue, rescue_from_lost_cluster
+from scheduled_actions.engine.cluster.shared_state import SharedState
+from scheduled_actions.engine.db import backend, bulk, transaction
 from scheduled_actions.engine.models import Cluster, Job
-from scheduled_actions.engine.rescue import rescue
 
 log = Logger(__name__)
 
 
 class Heartbeat:
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    """Another cluster is dead once its row has not changed for its whole lease, while our own beats all succeeded.
+
+    So a database outage, which stops everyone's beats, ends no lease; and no two machines' clocks are compared.
+    """
+
+    def __init__(self, shared: SharedState) -> None:
+        self.shared = shared
         self.interval = min(1.0, conf().LEASE / 6)
         self.due_at = 0.0
         self._beat_at = self._unbroken_since = float("-inf")
@@ -29,55 +34,56 @@ class Heartbeat:
 
     def beat(self) -> None:
         now = time.monotonic()
+        clock.save()
         self._write()
-        self.board.state.vouched_until = now + conf().LEASE
+        self.shared.status.lease_until = now + conf().LEASE
         if time.monotonic() - self._beat_at > conf().LEASE / 2:
             self._unbroken_since = time.monotonic()
         self._beat_at, self.due_at = now, now + self.interval
-        self._sweep(self._bury_the_dead(now))
+        self._rescue_orphaned_jobs(self._remove_dead_clusters(now))
 
-    def broke(self) -> None:
+    def note_outage(self) -> None:
         """Note a failure. What kept us from the database may have kept the others too, so their leases start anew."""
         self._beat_at = float("-inf")
 
-    def sign_off(self) -> None:
-        rescue(Job.objects.running().filter(cluster=self.board.cluster))
-        bulk.delete(Cluster.objects.filter(pk=self.board.cluster))
+    def deregister(self) -> None:
+        rescue(Job.objects.running().filter(cluster=self.shared.cluster))
+        bulk.delete(Cluster.objects.filter(pk=self.shared.cluster))
 
     def _write(self) -> None:
         now = time.monotonic()
         workers: list[dict[str, Any]] = [
             {
-                "pid": slot.pid,
-                "lane": slot.lane if slot.shift else "",
-                "jobs": [watch.job for watch in slot.watching()],
-                "seconds": round(now - slot.since) if slot.shift else 0,
-                "resting": bool(slot.shift and not slot.busy_since),
+                "pid": worker.pid,
+                "lane": worker.lane if worker.shift else "",
+                "jobs": [thread.job for thread in worker.running_threads()],
+                "seconds": round(now - worker.since) if worker.shift else 0,
+                "resting": bool(worker.shift and not worker.busy_since),
             }
-            for slot in self.board.slots
+            for worker in self.shared.workers
         ]
-        beat = {"beat_at": clock.now(), "workers": workers, "stopping": self.board.state.stopping}
-        if not Cluster.objects.filter(pk=self.board.cluster).update(**beat):
+        beat = {"beat_at": clock.now(), "workers": workers, "stopping": self.shared.status.stopping}
+        if not Cluster.objects.filter(pk=self.shared.cluster).update(**beat):
             Cluster.objects.create(
-                pk=self.board.cluster,
-                name=self.board.name,
+                pk=self.shared.cluster,
+                name=self.shared.name,
                 host=socket.gethostname(),
                 machine=processes.machine(),
                 pid=os.getppid(),
                 started_at=clock.now(),
                 lease=conf().LEASE,
                 queues=conf().QUEUES,
-                declared=membership.declarations,
+                declared=registry.declared_schedules,
                 **beat,
             )
-            self._members_changed()
+            self._note_clusters_changed()
 
-    def _members_changed(self) -> None:
-        self.board.state.members_changed, self.board.state.upkeep_at = True, 0
+    def _note_clusters_changed(self) -> None:
+        self.shared.status.clusters_changed, self.shared.status.maintenance_at = True, 0
 
-    def _bury_the_dead(self, now: float) -> set[int]:
+    def _remove_dead_clusters(self, now: float) -> set[int]:
         """Delete the rows of dead clusters, and return the ids of the others."""
-        others = Cluster.objects.exclude(pk=self.board.cluster)
+        others = Cluster.objects.exclude(pk=self.shared.cluster)
         seen = {}
         for pk, beat_at, lease, machine, pid in others.values_list("pk", "beat_at", "lease", "machine", "pid"):
             known = self._seen.get(pk)
@@ -85,34 +91,34 @@ class Heartbeat:
             died_here = machine and machine == processes.machine() and processes.is_gone(pid)
             if died_here or now - max(seen[pk][1], self._unbroken_since) >= lease:
                 if died_here:
-                    processes.kill_offspring(processes.mark_of(pk))
-                if self._bury(pk, beat_at):
+                    processes.kill_marked(processes.mark_of(pk))
+                if self._remove(pk, beat_at):
                     del seen[pk]
         if seen.keys() != self._seen.keys():
-            self._members_changed()
+            self._note_clusters_changed()
         self._seen = seen
         return set(seen)
 
-    def _bury(self, pk: int, beat_at: datetime) -> bool:
-        """Return False if the cluster has beaten after all, or another is burying it."""
+    def _remove(self, pk: int, beat_at: datetime) -> bool:
+        """Return False if the cluster has beaten after all, or another cluster is removing it."""
         with transaction():
             if not (dead := Cluster.objects.filter(pk=pk, beat_at=beat_at).locked(skip=True).first()):
                 return False
-            sql.end_sessions(pk)
+            backend().end_sessions(pk)
             bulk.delete(Cluster.objects.filter(pk=pk))
         log.event("cluster.lost", "Cluster %s (%s) has stopped beating", str(dead), pk, level=logging.ERROR)
         return True
 
-    def _sweep(self, others: set[int]) -> None:
+    def _rescue_orphaned_jobs(self, others: set[int]) -> None:
         """Rescue the jobs of clusters that have no row, and of our own shifts that have ended."""
         running = Job.objects.running()
         holders = list(running.values_list("cluster", "shift").distinct())
-        # Both of these are read after the jobs, so neither can be too old to know a job's holder.
-        ours = {slot.shift for slot in self.board.slots}
+        # Our shifts and the clusters' rows are read after the jobs. Read before, they could miss a shift or a
+        # cluster that had just started, and its jobs would be taken from it.
+        ours = {worker.shift for worker in self.shared.workers}
         for cluster, shift in holders:
-            if cluster == self.board.cluster:
-                gone = shift not in ours
-            else:
-                gone = cluster not in others and not Cluster.objects.filter(pk=cluster).exists()
-            if gone:
+            if cluster == self.shared.cluster and shift not in ours:
                 rescue(running.filter(cluster=cluster, shift=shift))
+        for cluster in {cluster for cluster, _ in holders} - others - {self.shared.cluster}:
+            if not Cluster.objects.filter(pk=cluster).exists():
+                rescue_from_lost_cluster(running.filter(cluster=cluster))

@@ -4,57 +4,50 @@ import select
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 from django.db import connection
 
-from scheduled_actions.engine import db, sql
-from scheduled_actions.engine.cluster.board import Board
+from scheduled_actions.engine import db
+from scheduled_actions.engine.cluster.shared_state import SharedState
+from scheduled_actions.engine.db.portable import Subscription
 
-FOLLOW_UP = 0.02
+FOLLOW_UP = 0.02  # The seconds after waking a worker at which to see whether it is still busy.
 
 
 class Listener:
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, shared: SharedState) -> None:
+        self.shared = shared
         self.listening = False
-        if connection.vendor == "postgresql":
-            threading.Thread(target=self._run, name="paceline-listener", daemon=True).start()
+        self.thread = threading.Thread(target=self._run, name="paceline-listener", daemon=True)
+        if db.backend().has_notifications:
+            self.thread.start()
 
     def _run(self) -> None:
         while True:
             with suppress(Exception):  # The dispatcher polls meanwhile, and reports the outage.
-                if not sql.listen():
+                if not (subscription := db.backend().listen()):
                     connection.close()
                     return
                 self.listening = True
-                self.board.dispatcher_bell.ring()
-                self._relay(connection.connection)
+                self.shared.dispatcher_wakeup.send()
+                self._relay(subscription)
             self.listening = False
             db.discard_connection()
             time.sleep(1)
 
-    def _relay(self, raw: Any) -> None:
+    def _relay(self, subscription: Subscription) -> None:
         poll = select.poll()
-        poll.register(raw.fileno(), select.POLLIN)
-        roused: set[str] = set()
+        poll.register(subscription.fileno(), select.POLLIN)
+        woken: set[str] = set()
         follow_up_at = 0.0
         while True:
-            if poll.poll(max(follow_up_at - time.monotonic(), 0) * 1000 if roused else None):
-                for lane in _notified(raw):
-                    if self.board.rouse(lane):
-                        follow_up_at = follow_up_at if roused else time.monotonic() + FOLLOW_UP
-                        roused.add(lane)
-            if roused and time.monotonic() >= follow_up_at:
-                # A worker that is still busy may have left work for another.
-                if not all(map(self.board.resting, roused)):
-                    self.board.dispatcher_bell.ring()
-                roused.clear()
-
-
-def _notified(raw: Any) -> set[str]:
-    if hasattr(raw, "pgconn"):
-        raw.pgconn.consume_input()
-        return {notice.extra.decode() for notice in iter(raw.pgconn.notifies, None)}
-    raw.poll()  # psycopg2
-    return {raw.notifies.pop().payload for _ in range(len(raw.notifies))}
+            if poll.poll(max(follow_up_at - time.monotonic(), 0) * 1000 if woken else None):
+                for lane in subscription.read():
+                    if self.shared.wake_lane(lane):
+                        follow_up_at = follow_up_at if woken else time.monotonic() + FOLLOW_UP
+                        woken.add(lane)
+            if woken and time.monotonic() >= follow_up_at:
+                # If a worker is still busy, there may be work for a further shift, which the dispatcher starts.
+                if not all(map(self.shared.waiting_worker, woken)):
+                    self.shared.dispatcher_wakeup.send()
+                woken.clear()

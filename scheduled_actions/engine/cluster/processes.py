@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-MARK = "PACELINE_JOB"  # Inherited by all that a job starts, so that even an orphan or a daemon can be found.
+MARK = "PACELINE_JOB"  # An environment variable that all a job's processes inherit, so that even daemons can be found.
 PR_SET_PDEATHSIG = 1
 OPEN_FILES = 10_240
 
@@ -20,9 +20,9 @@ _libc = ctypes.CDLL(None)
 _mark_entry = ctypes.create_string_buffer(100)
 
 
-def die_with_parent() -> None:
+def die_with_parent(number: int = signal.SIGKILL) -> None:
     if sys.platform == "linux":
-        _libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        _libc.prctl(PR_SET_PDEATHSIG, number)
 
 
 def allow_many_sockets() -> None:
@@ -69,21 +69,21 @@ def mark_of(*parts: int) -> str:
     return "".join(f"{part}:" for part in parts)
 
 
-def hand_down(mark: str) -> None:
+def mark_children(mark: str) -> None:
     """Mark the processes that start from now on. Setting `os.environ` would leak: libc keeps each value for ever."""
     _mark_entry.value = f"{MARK}={mark}".encode()
     _libc.putenv(_mark_entry)
     posix.environ[MARK.encode()] = mark.encode()  # What `os.environ` reads.
 
 
-def kill_offspring(mark: str, parent: int | None = None) -> None:
+def kill_marked(mark: str, parent: int | None = None) -> None:
     """Kill this parent's descendants, and every process that inherited this mark."""
     for _ in range(10):  # One of them may fork while we look.
-        doomed = {process for process in psutil.process_iter() if _is_marked(process, mark)}
+        found = {process for process in psutil.process_iter() if _is_marked(process, mark)}
         if parent:
             with suppress(psutil.Error):
-                doomed.update(psutil.Process(parent).children(recursive=True))
-        if not (pids := [process.pid for process in doomed if not is_gone(process.pid)]):
+                found.update(psutil.Process(parent).children(recursive=True))
+        if not (pids := [process.pid for process in found if not is_gone(process.pid)]):
             return
         for pid in pids:
             with suppress(PermissionError):

@@ -21,5 +21,42 @@ class Account(models.Model):
         return str(self.balance)
 
 
+class Document(models.Model):
+    """So large that the database's files must grow to hold it."""
+
+    content = models.BinaryField()
+
+    def __str__(self):
+        return f"{len(self.content)} bytes"
+
+
+class Grant(models.Model):
+    """A customer's refresh token."""
+
+    customer = models.CharField(max_length=40, primary_key=True)  # In hex, since MySQL would ignore case.
+    refresh_token = models.CharField(max_length=40)
+
+    def __str__(self):
+        return self.customer
+
+    @classmethod
+    def keep(cls, account, refresh_token):
+        cls(account.encode().hex(), refresh_token).save()
+
+
+class Product(models.Model):
+    """A sync keeps these."""
+
+    number = models.BigIntegerField(primary_key=True)
+    shop = models.CharField(max_length=20)
+    version = models.IntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["shop", "number"], name="chaos_product_key")]
+
+    def __str__(self):
+        return f"{self.number} of {self.shop}"
+
+
 def note(kind, number, what):
     Entry.objects.create(kind=kind, number=number, what=what[:200])

@@ -7,11 +7,9 @@ from datetime import UTC, datetime
 
 from django.utils import timezone
 
-from pulling.running import handling, settling
-from scheduled_actions.engine import queue, sql
 from scheduled_actions.engine.cluster import processes
-from scheduled_actions.engine.statements import Statement
 from scheduled_actions.models import Job
+from tests.chaos.site.witness import signature
 
 SKEW = struct.Struct("d")
 
@@ -30,10 +28,31 @@ def pose_as_another_machine():
     processes.machine = lambda: ""
 
 
+def sign_the_pulls_of_accounts():
+    """Other pulls name their process in their credentials, but an account's credentials are shared by all workers."""
+    from pulling.running.attempt import PullAttempt
+
+    unsigned = PullAttempt.fetch
+
+    def signed(attempt):
+        fetch = unsigned(attempt)
+        if attempt.request.account:
+            fetch.headers = {**(fetch.headers or {}), **signature()}
+        return fetch
+
+    PullAttempt.fetch = signed
+
+
 def take_out_fencing():
     """Let a worker end a job whether or not its claim still holds. The checker must catch this."""
-    finish, hold = queue.finish, queue.hold
-    queue.finish = lambda jobs: finish(jobs) | {job.id for job in jobs}
+    # The apps of another commit, on which the rest of this site also runs, may lack these modules.
+    from scheduled_actions.engine import db
+    from scheduled_actions.engine.db.postgresql import sql
+    from scheduled_actions.engine.jobs import queue
+
+    hold = queue.hold
     queue.hold = lambda job: hold(job) or Job(pk=job.id, cancelled=False)
-    handling.end_and_chain = lambda flight: settling.end([flight], chain=True)
-    sql.finish_all = Statement("unfenced", f"WITH {sql.FINISHED} SELECT 1", by_index=True)
+    # Claims are checked by the backend's `finish`, and on PostgreSQL also by the statements of `finish_all`.
+    backend, fenced = db.backend(), db.backend().finish
+    backend.finish = lambda rows, jobs: {job.id: False for job in jobs} | fenced(rows, jobs)
+    sql.require_claims = lambda condition: "true"

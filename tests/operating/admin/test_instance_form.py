@@ -5,15 +5,16 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from scheduled_actions import Action, CronTrigger, IntervalTrigger, Retry
-from scheduled_actions.engine import bulk
+from scheduled_actions import Action, CronTrigger, IntervalTrigger, OnceTrigger, Retry
+from scheduled_actions.engine.db import bulk
 from scheduled_actions.models import ActionInstance, Execution, Trigger
 from scheduled_actions.testing import drain, now
-from tests.operating.pages import url
+from tests.operating.pages import as_shown, url
 from tests.operating.scene import SECRET, register
 from tests.site.actions import Heard, Note
 from tests.site.feeds import is_ready
 
+HEARD = "tests.site.actions.Heard"
 NEW = {"name": "report", "action": Note.dotted_path, "concurrency": "reject"}
 
 
@@ -22,11 +23,6 @@ class Latecomer(Action):
 
     def execute(self, context):
         pass
-
-
-def as_shown(client, instance):
-    form = client.get(url(instance)).context["adminform"].form
-    return {field.name: field.value() for field in form if field.value() is not None}
 
 
 def test_an_instance_is_created_from_what_people_type(admin_client):
@@ -152,3 +148,41 @@ def test_retry_options_without_a_count_are_not_dropped_silently(admin_client):
 def test_a_time_that_has_passed_or_has_no_kind_is_refused(admin_client):
     for typed, field in [({"kind": "once", "at": "2020-01-31 09:00"}, "at"), ({"expression": "0 2 * * *"}, "kind")]:
         assert field in admin_client.post(url(ActionInstance) + "add/", NEW | typed).context["adminform"].form.errors
+
+
+@pytest.mark.database
+def test_a_save_over_someone_elses_is_refused_with_what_changed_and_a_second_keeps_both(admin_client):
+    instance = register(trigger=CronTrigger("0 3 * * *"), parameters={"password": SECRET, "size": 1})
+    mine, theirs = as_shown(admin_client, instance), as_shown(admin_client, instance)
+    mine["parameters"] = mine["parameters"].replace("\n", "\r\n")
+    edits = {"expression": "0 4 * * *", "priority": 3, "listeners": [HEARD], "parameters": '{"size": 2}'}
+    admin_client.post(url(instance), theirs | edits)
+
+    refusal = admin_client.post(url(instance), mine | {"timeout": "60", "priority": 7})
+
+    assert "Expression was “0 3 * * *”, and is now “0 4 * * *”.</li>" in refusal.text
+    assert "Priority was “0”, and is now “3”. Saving again replaces that with yours." in refusal.text
+    assert SECRET not in refusal.text
+    assert ActionInstance.objects.get().timeout is None
+
+    form = refusal.context["adminform"].form
+    admin_client.post(url(instance), {field.name: field.value() for field in form if field.value() is not None})
+    saved = ActionInstance.objects.get()
+    assert (saved.trigger.definition, saved.listeners) == (CronTrigger("0 4 * * *"), [HEARD])
+    assert (saved.timeout, saved.priority, saved.parameters) == (60, 7, {"size": 2})
+
+
+def test_a_time_keeps_its_hour_when_its_date_moves_into_summer(admin_client):
+    instance = register(trigger=OnceTrigger("2040-01-15T08:00Z", "Europe/Berlin", end_at="2040-01-16T08:00Z"))
+    shown = as_shown(admin_client, instance)
+
+    admin_client.post(url(instance), shown | {name: shown[name].replace("-01-", "-07-") for name in ("at", "end_at")})
+
+    summer = OnceTrigger("2040-07-15T09:00+02:00", "Europe/Berlin", end_at="2040-07-16T09:00+02:00")
+    assert Trigger.objects.get().definition == summer
+
+
+def test_a_time_that_the_clock_shows_twice_stays_the_one_that_it_was(admin_client):
+    instance = register(trigger=(second := OnceTrigger("2040-10-28T02:30+01:00", "Europe/Berlin")))
+    assert admin_client.post(url(instance), as_shown(admin_client, instance)).status_code == 302
+    assert Trigger.objects.get().definition == second

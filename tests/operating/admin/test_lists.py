@@ -7,13 +7,13 @@ from django.test.utils import CaptureQueriesContext
 import workflows
 from pulling.models import PollState, ProviderState, Pull, QueuedPull, ScheduledPull
 from scheduled_actions import IntervalTrigger
-from scheduled_actions.engine import bulk
+from scheduled_actions.engine.db import bulk
 from scheduled_actions.models import ActionInstance, Execution
 from scheduled_actions.testing import now
 from tests.operating.pages import ADMINS, url
 from tests.operating.scene import register
 from tests.site.actions import Note
-from tests.site.feeds import Recording
+from tests.site.feeds import Issues, Recording
 from tests.site.workflows import Listener
 from workflows.models import WorkUnit
 
@@ -36,6 +36,9 @@ def test_a_list_takes_as_many_queries_for_many_rows_as_for_few(scene, admin_clie
             counts[model_admin.model] = sum(bool(OUR_TABLE.search(query["sql"])) for query in captured)
         return counts
 
+    Recording.pull("/ready")  # The clusters are read only for work that is ready.
+    Recording.pull("/ready", account="first")
+    workflows.start(Listener())
     few = queries()
     for number in range(8):
         register(f"more {number}", trigger=IntervalTrigger(60)).execute(delay=60)
@@ -43,6 +46,9 @@ def test_a_list_takes_as_many_queries_for_many_rows_as_for_few(scene, admin_clie
         Recording.pull(f"/{number}", delay=60).cancel()
         Recording.pull(f"/{number}", delay=60)
         workflows.start(Listener())
+        Issues.apply([{"number": None}], account=number, repo="site")
+        Recording.provider.for_account(number).configure(base_url="https://own.test")
+        Recording.pull("/own", account=number)
 
     assert queries() == few
 

@@ -23,7 +23,9 @@ def test_no_page_shows_a_secret_or_markup_or_needs_inline_code(scene, admin_clie
 def test_rows_whose_code_or_trigger_has_gone_bad_still_render(scene, admin_client):
     Trigger.objects.update(spec=["nonsense"])
     ActionInstance.objects.update(action="gone.Action", listeners=["gone.Listener"])
-    ScheduledPull.objects.filter(pk=scene.schedule.pk).update(feed="gone.Feed", spec={"kind": "x"}, tickets=[7])
+    ScheduledPull.objects.filter(pk=scene.schedule.pk).update(
+        feed="gone.Feed", spec={"kind": "x"}, stored_templates=[7]
+    )
     QueuedPull.objects.update(code="gone.Feed", payload="{")
     WorkUnit.objects.update(needs="renamed")
 

@@ -1,13 +1,15 @@
 from collections import defaultdict
+from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Permission
 
 import workflows
-from pulling.models import ProviderState, QueuedPull, ScheduledPull
+from pulling.models import ProviderState, QueuedPull, ScheduledPull, SyncRun
 from scheduled_actions.admin.verbs import ONE_BY_ONE
-from scheduled_actions.models import ActionInstance, Execution, Job
+from scheduled_actions.models import ActionInstance, Batch, Execution, Job
+from scheduled_actions.operating import editing
 from scheduled_actions.testing import drain, now
 from tests.operating.pages import ADMINS, notices, url
 from tests.operating.scene import register
@@ -22,25 +24,60 @@ CASES = [
     ("off", "enable", lambda row: row.enabled),
     ("queued", "cancel", lambda row: row.status == "cancelled"),
     ("report", "cancel", lambda row: not row.executions.live()),
+    ("edited", "reset", lambda row: row.priority == 0),
+    ("crashed", "retry", lambda row: row.retried_as),
+    ("batch", "cancel", lambda row: row.status == "cancelled"),
+    ("unreported", "retry", lambda row: not row.error),
     ("provider", "disable", lambda row: not row.enabled),
     ("disabled", "enable", lambda row: row.enabled),
     ("throttled", "resume", lambda row: not row.paused),
+    ("account", "disable", lambda row: not row.enabled),
+    ("disabled_account", "enable", lambda row: row.enabled),
+    ("paused_account", "resume", lambda row: not row.paused),
+    ("account", "forget_credentials", lambda row: not row.credentials),
+    ("disabled_account", "remove", lambda row: row is None),
     ("schedule", "pull_now", lambda row: Job.objects.filter(ref=row.ref).exists()),
     ("schedule", "reschedule", lambda row: (row.every, row.priority) == (600, -5)),
+    ("hurried", "reset", lambda row: row.every == 3600),
     ("schedule", "disable", lambda row: not row.enabled),
     ("silent", "enable", lambda row: row.enabled),
     ("silent", "cancel", lambda row: row is None),
     ("lost", "retry", lambda row: QueuedPull.objects.ready().filter(payload__contains="/gone").exists()),
+    ("lost", "replay", lambda row: Job.objects.filter(lane="replays", payload=str(row.pk)).exists()),
     ("waiting", "pull_now", lambda row: row.due_at <= now()),
     ("waiting", "cancel", lambda row: row is None),
     ("poll", "poll_now", lambda row: (row.next_poll_at - row.started_at).seconds < 300),
     ("poll", "cancel", lambda row: row.status == "cancelled"),
+    ("rejecting", "retry", lambda row: row.status == "queued"),
+    ("unforced", "force", lambda row: SyncRun.objects.filter(forced=True).exists()),
+    ("delayed_run", "cancel", lambda row: row.status == "cancelled"),
     ("failed", "retry", lambda row: row.status == "running"),
     ("paused", "cancel", lambda row: row.status == "cancelled"),
+    ("ended", "restart", lambda row: row.status == "running"),
     ("event", "discard", lambda row: row is None),
 ]
 
 ANSWERS = {"sure": "yes", "every": "pt10m", "priority": "-5"}
+
+
+@pytest.fixture
+def scene(scene):
+    """The failed pull counts as one whose response is kept, and there are rows to reset, retry and restart."""
+    scene.edited = register("edited")
+    editing.save(scene.edited, editing.check(scene.edited, {"priority": 5}))
+    scene.crashed = scene.edited.execute()
+    scene.crashed.cancel()
+    Execution.objects.filter(pk=scene.crashed.pk).update(status="failed")
+    scene.hurried = Recording.schedule("hurried", "/match", every=3600, delay=3600)
+    ScheduledPull.objects.filter(key="hurried").reschedule(every=60, override=True)
+    scene.ended = workflows.start(Listener())
+    scene.ended.cancel()
+    scene.batch = Batch.objects.create(name="nightly", started_at=now())
+    ended = {"status": "completed", "started_at": now(), "ended_at": now()}
+    scene.unreported = Batch.objects.create(name="weekly", then="site.report", error="It failed.", **ended)
+    scene.lost.kept_until = now() + timedelta(days=1)
+    scene.lost.save()
+    return scene
 
 
 def press(client, row, method, in_bulk, **answers):
@@ -125,7 +162,7 @@ def test_selecting_all_reaches_every_page_of_the_filter_and_nothing_else(admin_c
 def test_a_verb_that_reruns_or_destroys_work_asks_first(scene, admin_client, in_bulk):
     for name, method, done in CASES:
         row = getattr(scene, name)
-        if method in ("retry", "cancel", "discard"):
+        if method in ("retry", "replay", "cancel", "discard", "remove", "force", "reset", "restart"):
             assert f'value="Yes, {method}' in press(admin_client, row, method, in_bulk).text, (name, method)
             assert not done(type(row).objects.get(pk=row.pk)), (name, method)
         else:
@@ -138,7 +175,7 @@ def test_a_question_names_an_executions_instance_and_a_units_key(admin_client):
     unit = workflows.start(Listener(), id="order-7")
 
     assert f"<li>{execution} of nightly</li>" in admin_client.post(url(execution, "cancel")).text
-    assert f"<li>{unit} (order-7)</li>" in admin_client.post(url(unit, "cancel")).text
+    assert "<li>Listener order-7</li>" in admin_client.post(url(unit, "cancel")).text
 
 
 def test_declining_a_question_leads_back_to_where_it_was_asked(scene, admin_client):

@@ -1,12 +1,15 @@
 import pytest
 from django.contrib.auth.models import Permission
 
+from scheduled_actions.testing import drain
 from tests.operating.api.calling import NEW, send
 from tests.operating.scene import register
 
 
 def test_each_route_is_closed_to_strangers_and_needs_its_own_permission(db, client, staff):
     instance = register()
+    failed = instance.execute({"fail": 1})
+    drain(raise_errors=False)
     execution = instance.execute(delay=60)
     everything = set(Permission.objects.values_list("codename", flat=True))
     routes = [
@@ -21,7 +24,9 @@ def test_each_route_is_closed_to_strangers_and_needs_its_own_permission(db, clie
         ("POST", f"/{instance.pk}/execute", None, "execute_actioninstance"),
         ("POST", f"/{instance.pk}/disable", None, "toggle_actioninstance"),
         ("POST", f"/{instance.pk}/enable", None, "toggle_actioninstance"),
-        ("DELETE", f"/{instance.pk}", None, "delete_actioninstance"),
+        ("POST", f"/{instance.pk}/reset", None, "change_actioninstance"),
+        ("POST", f"/executions/{failed.pk}/retry", None, "retry_execution"),
+        ("DELETE", f"/{register('idle').pk}", None, "delete_actioninstance"),
     ]
 
     for *request, needed in routes:

@@ -1,7 +1,8 @@
 from django.contrib.admin.models import LogEntry
 
 from scheduled_actions import IntervalTrigger, Retry
-from scheduled_actions.models import ActionInstance, Trigger
+from scheduled_actions.models import ActionInstance, Execution, Trigger
+from scheduled_actions.operating import executions
 from scheduled_actions.testing import drain
 from tests.operating.api.calling import NEW, ROOT
 from tests.operating.scene import SECRET, register
@@ -82,3 +83,30 @@ def test_pages_lead_through_every_row_once(admin_client):
 def test_enabled_is_not_silently_ignored(api):
     assert "enabled" in api("POST", "", NEW | {"enabled": False}).json()
     assert not ActionInstance.objects.exists()
+
+
+def test_a_change_under_an_old_etag_is_refused(admin_client):
+    address = f"/api/scheduledActions/{register().pk}"
+    read = {"If-Match": admin_client.get(address)["ETag"]}
+
+    answers = [admin_client.patch(address, {"priority": each}, "application/json", headers=read) for each in (1, 2)]
+
+    assert [answer.status_code for answer in answers] == [200, 412]
+    assert admin_client.delete(address, headers=read).status_code == 412
+    assert admin_client.get(address).json()["priority"] == 1
+
+
+def test_an_answer_says_what_a_run_waits_for_and_the_history_what_a_change_changed(api):
+    path = f"/{register(parameters={'password': SECRET}).pk}"
+
+    assert api("POST", f"{path}/execute", {"delay": 7230}).json()["waits_for"].startswith("its time, in ")
+    api("PUT", path, api("GET", path).json() | {"priority": 5})
+    assert LogEntry.objects.latest("pk").change_message == "Changed priority, through the API."
+
+
+def test_a_history_that_fills_the_table_is_filtered_like_a_short_one(api, monkeypatch):
+    monkeypatch.setattr(executions, "SAMPLE", 2)
+    own, other = (api("POST", "", NEW | {"name": name}).json()["id"] for name in ("own", "other"))
+    ids = [api("POST", f"/{pk}/execute", {"delay": 60}).json()["id"] for pk in (own, other, own, own)]
+    Execution.objects.filter(pk__in=ids[:3]).update(status="lost")
+    assert [row["id"] for row in api("GET", f"/{own}/executions?status=lost").json()["results"]] == [ids[2], ids[0]]

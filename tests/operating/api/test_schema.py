@@ -9,6 +9,6 @@ def test_the_schema_is_valid_and_lists_the_fields_that_are_served(admin_client, 
     execution = api("POST", f"/{instance['id']}/execute").json()
 
     validate_schema(schema)
-    assert len(schema["paths"]) == 10
+    assert len(schema["paths"]) == 12
     assert schema["components"]["schemas"]["ScheduledAction"]["properties"].keys() == instance.keys()
     assert schema["components"]["schemas"]["Execution"]["properties"].keys() == execution.keys()

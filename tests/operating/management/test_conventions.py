@@ -13,8 +13,12 @@ def test_every_view_prints_a_table_or_json_and_no_secret(scene):
             f"actions {verb}"
             for verb in ("list", "executions", f"show {scene.report.pk}", f"execution {scene.completed.pk}")
         ),
-        *(f"pulls {verb}" for verb in ("list", "feeds", "providers", "queue", "history", f"show {scene.lost.pk}")),
+        *(
+            f"pulls {verb}"
+            for verb in ("list", "feeds", "providers", "accounts", "queue", "history", f"show {scene.lost.pk}")
+        ),
         *(f"polls {verb}" for verb in ("list", f"show {scene.poll.pk}", f"show {scene.polled.pk}")),
+        *(f"syncs {verb}" for verb in ("list", f"show {scene.unforced.pk}", f"rejections {scene.rejecting.pk}")),
         *(f"workflows {verb}" for verb in ("list", "events", "show order-1", f"show {scene.failed.pk}")),
     ]
 
@@ -43,7 +47,17 @@ def test_a_mistake_exits_non_zero_and_names_its_cause(scene):
         "pulls disable nothing": "No schedule has the key nothing",
         "pulls disable --provider os.system": "No provider is named",
         "pulls reschedule silent --every 0": "every",
+        "pulls disable own": "3 accounts have the key own",
+        "pulls disable --provider Keyed --account nobody": "Keyed has no account nobody",
+        "pulls remove Keyed": "--account",
         "polls cancel 0": "There is no poll",
+        "syncs run Recording": "No sync is named Recording",
+        "syncs run issues --account 7": "repo is required",
+        "syncs run issues --account 7 --keywords site": "neither NAME=TEXT nor",
+        "syncs run issues --account 7 --keywords repo=site full=1": "takes no full",
+        "syncs run issues --keywords account=7 repo=site": "--account",
+        f"syncs force {scene.rejecting.pk}": "did not stop at too many",
+        "syncs retry --sync issues --wait": "one run",
         "workflows cancel": "Say which",
         "workflows retry order-1": "does not apply",
         "workflows start os.system": "No workflow is named",

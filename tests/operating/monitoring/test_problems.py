@@ -2,14 +2,18 @@ from datetime import timedelta
 
 import pytest
 
-from pulling.models import FeedState, ProviderState, Tally
+import workflows
+from pulling.models import AccountState, FeedState, ProviderState, QueuedPull, ScheduledPull, Tally
 from scheduled_actions import IntervalTrigger
 from scheduled_actions.models import ActionInstance, Cluster, Job, MissingCode, Trigger
 from scheduled_actions.monitoring.health import Report
-from scheduled_actions.testing import now
+from scheduled_actions.testing import drain, now
 from tests.operating.scene import beating_cluster, register
 from tests.site.actions import Note
+from tests.site.customers import Plain
 from tests.site.feeds import Metered, OneAtATime, OnePerSecond, Recording, Watched
+from tests.site.workflows import Listener
+from workflows.models import WorkUnit
 
 LONG = timedelta(minutes=5)
 
@@ -86,7 +90,9 @@ def test_many_problems_of_a_kind_are_summed_up(cluster):
         register(str(number))
     ActionInstance.objects.update(failing_since=now())
 
-    assert [problem.title for problem in Report().problems][5:] == ["4 more instances are failing"]
+    assert [problem.title for problem in Report().problems][5:] == ["4 more failing instances"]
+    ActionInstance.objects.filter(name__in=["0", "1", "2"]).disable()
+    assert [problem.title for problem in Report().problems][5:] == ["1 more failing instance"]
 
 
 @pytest.mark.parametrize(
@@ -141,3 +147,77 @@ def test_a_provider_whose_seat_has_only_just_come_free_is_still_at_its_limit(clu
     Tally.objects.create(feed=OneAtATime.dotted_path, last_success_at=now() + LONG)  # However slowly this runs.
 
     assert "limit of 1 at a time" in cause("backlog")
+
+
+def test_nothing_runs_while_every_cluster_is_stopping_and_no_lock_is_blamed(cluster):
+    Cluster.objects.update(stopping=True)
+    assert [(each.title, each.critical) for each in Report().problems] == [("The only cluster is stopping", True)]
+
+    register(trigger=IntervalTrigger(60))
+    Trigger.objects.update(wake_at=now() - LONG)
+    assert cause("overdue") == "Every cluster is stopping, and takes no more work."
+
+    Trigger.objects.all().delete()
+    beating_cluster()
+    assert found() == []
+
+
+@pytest.mark.parametrize(
+    ("model", "gone", "end"),
+    [
+        (ActionInstance, {"action": "gone.Code"}, "disable"),
+        (ActionInstance, {"listeners": ["gone.Code"]}, "disable"),
+        (ScheduledPull, {"feed": "gone.Code"}, "disable"),
+        (WorkUnit, {"name": "gone.Code"}, "cancel"),
+    ],
+)
+def test_a_row_whose_code_is_gone_is_a_problem_before_it_has_a_job(cluster, model, gone, end):
+    register(trigger=IntervalTrigger(600))
+    Recording.schedule("later", "/later", every=600, delay=600)
+    workflows.start(Listener(name="ann"))
+    drain()
+    assert found() == []
+
+    model.objects.update(**gone)
+
+    [problem] = Report().problems
+    assert (problem.kind, problem.model, problem.pk) == ("missing_code", model, model.objects.get().pk)
+    assert "gone.Code" in problem.cause
+    getattr(model.objects.all(), end)()
+    assert "The code of" not in str(Report().problems)
+
+
+def test_a_spent_quota_is_a_problem_as_soon_as_it_holds_a_pull_for_long(cluster):
+    row = ProviderState.objects.filter(pk=Metered.provider.state().pk)
+    row.update(buckets={"3600": [[now().timestamp(), 5]]})
+    assert found() == []
+
+    Metered.pull("/held")
+
+    assert found() == [("backlog", False)]
+    assert "5/h is used up. There is room again in " in cause("backlog")
+
+
+def test_an_accounts_spent_quota_is_a_problem_while_it_holds_pulls(cluster):
+    for key in ("ann", "bob"):
+        Plain.provider.for_account(key).configure(rate="5/d")
+    AccountState.objects.update(buckets={"86400": [[now().timestamp(), 5]]})
+    Plain.pull_many(["/one", "/two"], account="ann")
+    drain()
+
+    [problem] = Report().problems
+
+    assert problem.title.startswith("2 pulls held back by the account ann of ")
+    assert (problem.critical, problem.pk) == (False, AccountState.objects.get(key="ann").pk)
+    assert "5/d is used up. There is room again in " in problem.cause
+    QueuedPull.objects.cancel()
+    assert found() == []
+
+
+def test_a_providers_spent_quota_is_a_problem_for_its_accounts_pulls_too(cluster):
+    ProviderState.objects.filter(pk=Metered.provider.state().pk).update(buckets={"3600": [[now().timestamp(), 5]]})
+    Metered.pull("/held", account="ann")
+
+    drain()
+
+    assert "5/h is used up" in cause("backlog")

@@ -1,3 +1,6 @@
+import json
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -24,7 +27,22 @@ def drive():
 
         def drive(client_class=RequestsClient, **options):
             driver = Driver(client_class, **options)
-            stack.callback(driver.line.close)
+            stack.callback(driver.transport.close)
             return driver
 
         yield drive
+
+
+@pytest.fixture
+def pull_in_child(client_class):
+    if sys.platform != "linux":
+        pytest.skip("only Linux enforces the limits and reports the memory")
+
+    def pull_in_child(url, count, **options):
+        arguments = json.dumps({"client": client_class.__name__, "url": url, "count": count, **options})
+        command = [sys.executable, "-m", "tests.pulling.transport.child", arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert (result.returncode, result.stderr) == (0, "")
+        return json.loads(result.stdout)
+
+    return pull_in_child

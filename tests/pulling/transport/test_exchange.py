@@ -1,10 +1,13 @@
-from types import SimpleNamespace
+from base64 import b64encode
+from urllib.parse import urljoin
 
 import pytest
 
 from pulling import errors
-from pulling.testing import fetch_offline, respond
+from pulling.credentials import Credentials, bind
+from pulling.testing import respond
 from pulling.transport import Fetch
+from tests.pulling.helpers import fetch_now
 
 
 def redirect(location, status=302):
@@ -13,9 +16,9 @@ def redirect(location, status=302):
 
 def complete(answers, method="GET", url="https://a.test/", headers=None, body=None, **secrets):
     fetch = Fetch(method, url, headers, body)
-    fetch.credentials = SimpleNamespace(**{"origin": "https://a.test", "headers": None, "params": None, **secrets})
+    fetch.credentials = bind(Credentials(**secrets), "https://a.test")
     with respond(answers) as sent:
-        fetch_offline(fetch)
+        fetch_now(fetch)
     return fetch, sent
 
 
@@ -56,9 +59,9 @@ def test_a_failure_to_connect_after_a_redirect_counts_as_sent():
 def test_secrets_skip_another_origin_and_return_with_their_own(other):
     answers = {"/": redirect(f"{other}/away"), "/away": redirect("https://A.test:443/back?key=k"), "/back": "ok"}
     fetch = Fetch("GET", "https://me:pw@a.test/", {"Cookie": "c", "Accept": "text/csv"})
-    fetch.credentials = SimpleNamespace(origin="https://a.test", headers={"X-Key": "k"}, params={"key": "k"})
+    fetch.credentials = bind(Credentials({"X-Key": "k"}, {"key": "k"}), "https://a.test")
     with respond(answers) as sent:
-        fetch_offline(fetch)
+        fetch_now(fetch)
     for request, own in zip(sent, [True, False, True], strict=True):
         assert [name in request.headers for name in ("authorization", "cookie", "x-key")] == [own] * 3
         assert (request.url.count("key=k"), request.headers["accept"]) == (own, "text/csv")
@@ -70,11 +73,64 @@ def test_credentials_do_not_go_with_a_request_for_another_origin():
     assert request.params == {}
 
 
+@pytest.mark.parametrize(
+    ("location", "sent_to"),
+    [
+        ("/f?page=2&other=s3cret%2Fkey", "/f?page=2"),
+        ("/f?back=%2Fa%3Fk%3Ds3cret%252Fkey&page=2", "/f?page=2"),
+        ("/f?state=" + b64encode(b"k=s3cret/key").decode(), "/f"),
+        ("/f?t=t0ken-1234&n=7", "/f"),
+        ("/f?type=application/json&v=2024-01-01", "/f?type=application/json&v=2024-01-01"),
+        ("/s3cret/key/f", None),
+        ("/f;k=%733cret%2fkey", None),
+        ("/T0KEN-1234", None),
+        ("/passw0rd", None),
+        ("//t0ken-1234.b.test/f", None),
+        ("//t0ken-1234@b.test/f", None),
+    ],
+)
+def test_no_spelling_of_a_secret_follows_a_redirect_to_another_origin(location, sent_to):
+    fetch = Fetch("GET", "https://me:passw0rd@a.test/")
+    headers = {"X-Auth": "Bearer t0ken-1234", "Accept": "application/json", "Api-Version": "2024-01-01"}
+    fetch.credentials = bind(Credentials(headers, {"k": "s3cret/key", "n": 7}), "https://a.test")
+    with respond({"/": redirect(urljoin("https://b.test", location)), "/f": "ok"}) as sent:
+        fetch_now(fetch)
+    assert [request.url for request in sent[1:]] == ([f"https://b.test{sent_to}"] if sent_to else [])
+    assert sent_to or str(fetch.error) == "https://a.test: a redirect would take a secret to another origin"
+
+
+@pytest.mark.parametrize(
+    ("cookie", "target", "arrives"),
+    [
+        ("c=1", "https://a.test/b", "own=1; c=1"),
+        ("own=2", "https://a.test/b", "own=2"),
+        ("c=1; Path=/other", "https://a.test/b", "own=1"),
+        ("c=1; Max-Age=0", "https://a.test/b", "own=1"),
+        ("c=1; Secure", "http://a.test/b", None),
+        ("c=1", "https://b.test/b", None),
+        ("c=1", "https://x.a.test/b", None),
+        ("c=1; Domain=b.test", "https://b.test/b", None),
+        ("c=1; Domain=a.test", "https://x.a.test/b", "c=1"),
+        ("c=s3cret-key; Domain=a.test", "https://x.a.test/b", None),
+    ],
+)
+def test_a_cookie_goes_where_a_browser_would_send_it_unless_it_is_a_secret(cookie, target, arrives):
+    answers = {"/": (302, "", {"Location": target, "Set-Cookie": cookie}), "/b": "ok"}
+    _, sent = complete(answers, headers={"cookie": "own=1"}, params={"k": "s3cret-key"})
+    assert sent[1].headers.get("cookie") == arrives
+
+
+@pytest.mark.parametrize(("body", "sends"), [(b'{"key": "s3cret-key"}', 1), (b'{"n": 1}', 2)])
+def test_a_body_follows_a_redirect_to_another_origin_unless_it_holds_a_secret(body, sends):
+    answers = {"/": redirect("https://b.test/b", 307), "/b": "ok"}
+    assert len(complete(answers, "POST", body=body, params={"k": "s3cret-key"})[1]) == sends
+
+
 def with_credential(value):
     fetch = Fetch("GET", "https://a.test/", {"x-key": "mine"})
-    fetch.credentials = SimpleNamespace(origin="https://a.test", headers={"X-Key": value}, params=None)
+    fetch.credentials = bind(Credentials({"X-Key": value}), "https://a.test")
     with respond({"/": "ok"}) as sent:
-        fetch_offline(fetch)
+        fetch_now(fetch)
     return fetch, sent
 
 
@@ -92,5 +148,8 @@ def test_a_credential_that_is_no_header_is_refused_without_being_shown(value):
 
 
 def test_a_request_cannot_misstate_its_framing_or_ask_for_what_cannot_be_decompressed():
-    _, [request] = complete({"/": "ok"}, headers={"Content-Length": "9", "accept-encoding": "gzip, br, zstd"})
-    assert ("content-length" in request.headers, request.headers["accept-encoding"]) == (False, "gzip, deflate")
+    _, [request] = complete({"/": "ok"}, headers={"Content-Length": "9", "accept-encoding": "gzip, compress"})
+    assert ("content-length" in request.headers, request.headers["accept-encoding"]) == (
+        False,
+        "gzip, deflate, br, zstd",
+    )

@@ -1,7 +1,8 @@
 import pytest
 
 from pulling.transport import origin_of
-from pulling.transport.urls import resolve, without_params
+from pulling.transport.secrets import Secrets
+from pulling.transport.urls import resolve
 
 
 @pytest.mark.parametrize(
@@ -10,6 +11,9 @@ from pulling.transport.urls import resolve, without_params
         ("HTTPS://API.Example.com:443/a?b#c", "https://api.example.com"),
         ("http://me:p@ss@example.com:8080?a=@b", "http://example.com:8080"),
         ("http://example.com:443", "http://example.com:443"),
+        ("http://Straße.example/", "http://xn--strae-oqa.example"),
+        ("http://βόλος.example/", "http://xn--nxasmm1c.example"),
+        ("http://my_app.i❤.example/", "http://my_app.xn--i-7iq.example"),
         ("http://[::1]:80/", "http://[::1]"),
         ("http://example.com#@other.test/", "http://example.com"),
     ],
@@ -41,5 +45,6 @@ def test_a_location_becomes_an_ascii_url(location, url):
 
 
 def test_only_the_given_names_with_their_values_leave_a_query():
-    assert without_params("/a?key=a%20b&key=other&x=%7e&n=1", {"key": "a b", "n": 1}) == "/a?key=other&x=%7e"
-    assert without_params("/a?key=a+b", {"key": "a b"}) == "/a"
+    secrets = Secrets("https://a.test", params=frozenset({("key", "a b"), ("n", "1")}))
+    assert secrets.without_params("/a?key=a%20b&key=other&x=%7e&n=1") == "/a?key=other&x=%7e"
+    assert secrets.without_params("/a?key=a+b") == "/a"

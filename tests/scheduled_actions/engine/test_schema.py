@@ -1,6 +1,6 @@
 import pytest
 
-from scheduled_actions.engine import queue
+from scheduled_actions.engine.jobs import queue
 from scheduled_actions.models import Job
 
 pytestmark = pytest.mark.django_db

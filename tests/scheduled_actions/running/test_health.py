@@ -49,10 +49,23 @@ def test_a_mail_server_that_is_down_costs_no_execution_and_the_mail_comes_later(
 
 
 def test_cancelling_the_run_that_others_were_skipped_for_ends_the_count():
-    instance = register(queue="elsewhere")
+    instance = register(queue="elsewhere", trigger=IntervalTrigger(10, times=3))
     with override_settings(PACELINE={"QUEUES": ["default"]}):
-        first, *_ = [instance.execute() for _ in range(4)]
-        drain()
+        first = instance.execute()
+        advance(35)
     assert ActionInstance.objects.get().skips == 3
     first.cancel()
     assert ActionInstance.objects.get().skips == 0
+
+
+@pytest.mark.parametrize("delay", [None, 1])
+def test_runs_that_a_caller_asked_for_and_that_were_skipped_are_no_failure(delay):
+    instance = register(queue="elsewhere", owners="ops@example.com")
+    with override_settings(PACELINE={"QUEUES": ["default"]}):
+        for _ in range(4):
+            instance.execute(delay=delay)
+        advance(2)
+    drain()
+
+    assert sorted(statuses()) == ["completed", "skipped", "skipped", "skipped"]
+    assert not mail.outbox

@@ -4,7 +4,9 @@ import pytest
 
 from logging_json.testing import capture
 from scheduled_actions import ExecutionListener, Retry, signals
-from scheduled_actions.models import Execution
+from scheduled_actions.engine.cluster.rescue import rescue
+from scheduled_actions.models import Execution, Job
+from scheduled_actions.running.attempt import Attempt
 from scheduled_actions.testing import drain
 from tests.scheduled_actions.helpers import heard, run, statuses
 from tests.site.actions import Heard, Note, register
@@ -65,3 +67,38 @@ def test_a_failure_and_a_cancel_each_send_their_own_signal():
 
     assert [each["signal"] for each in sent] == [signals.execution_failed, signals.execution_cancelled]
     assert isinstance(sent[0]["error"], ZeroDivisionError)
+
+
+@pytest.mark.parametrize(
+    ("function", "retry", "signal", "status"),
+    [
+        (lambda context: 1, None, signals.execution_completed, "completed"),
+        (lambda context: 1 / 0, None, signals.execution_failed, "failed"),
+        (lambda context: 1 / 0, Retry(delay=60), signals.execution_retrying, "queued"),
+        (lambda context: context.execution.cancel(), None, signals.execution_cancelled, "cancelled"),
+    ],
+)
+def test_an_end_that_its_worker_saved_and_never_told_is_told_by_another(monkeypatch, function, retry, signal, status):
+    with hearing(signal) as sent:
+        with monkeypatch.context() as patch:
+            patch.setattr(Attempt, "report", sys.exit)
+            with pytest.raises(SystemExit):
+                run(function, retry=retry)
+        assert (statuses(), sent) == ([status], [])
+        rescue(Job.objects.running())
+        drain()
+
+    (told,) = sent
+    assert (told["context"].execution.status, told["context"].attempt) == (status, 1)
+    assert "ZeroDivisionError" in str(told["error"]) if status in ("failed", "queued") else "error" not in told
+    assert not Job.objects.filter(lane="notices").exists()
+
+
+def test_an_execution_that_is_cancelled_after_its_worker_died_is_heard_of():
+    execution = register(listener=Heard).execute()
+    Job.objects.update(state=Job.State.RUNNING, wake_at=None)
+    Execution.objects.update(status="running")
+    rescue(Job.objects.running())
+    execution.cancel()
+    drain()
+    assert heard() == [("cancel", None)]

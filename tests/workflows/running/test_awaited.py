@@ -7,6 +7,7 @@ import workflows
 from pulling import Feed, Poll
 from pulling.models import PollState
 from pulling.testing import respond
+from scheduled_actions import batch
 from scheduled_actions.models import Execution, Job
 from scheduled_actions.testing import advance, drain
 from tests.site.marks import marks
@@ -14,7 +15,7 @@ from tests.site.workflows import Caller, Fragile, Holder, Listener, Parent, Poll
 from tests.workflows.helpers import fresh, started
 from workflows import Work, trigger
 from workflows.models import Wait, WorkUnit
-from workflows.running import awaited
+from workflows.running import abandoning
 
 pytestmark = pytest.mark.django_db
 
@@ -27,6 +28,19 @@ def test_a_call_gives_its_result_to_the_next_step_and_keeps_one_key_over_its_tri
     assert (fresh(unit).status, notes("paid")) == ("completed", [{"charged": 5}])
     assert [each.key for each in marks("charged")] == [marks("charged")[0].key] * 2
     assert (Job.objects.count(), Wait.objects.count()) == (0, 0)
+
+
+@dataclass
+class Importer(Work):
+    def start(self):
+        with batch("import") as members:
+            Poll(bool).until_true(bool).static_delay(60).execute()
+        return self.pause_for(members, then=self.start)
+
+
+def test_a_batch_that_a_unit_waits_for_is_named_as_people_know_it():
+    (wait,) = started(Importer()).waits
+    assert str(wait) == f"batch #{wait.pk}"
 
 
 def test_two_calls_have_different_keys():
@@ -153,11 +167,11 @@ def test_deleting_a_unit_that_was_read_before_it_was_watched_wakes_its_parent():
 
 def test_a_late_abandon_spares_a_poll_that_has_a_new_waiter():
     refs = [started(Poller()).branches[0]["key"]]
-    awaited.abandon_when_free(refs)
+    abandoning.abandon_when_free(refs)
     assert Job.objects.filter(ref__in=refs).exists()
 
     Wait.objects.all().delete()
-    awaited.abandon_when_free(refs)
+    abandoning.abandon_when_free(refs)
     assert not Job.objects.filter(ref__in=refs).exists()
 
 

@@ -9,7 +9,8 @@ from scheduled_actions.operating.command import OperatorCommand, filled, json_te
 from scheduled_actions.operating.typed import pick
 from workflows import state
 from workflows.models import QueuedEvent, WorkUnit
-from workflows.operating import records, verbs
+from workflows.operating import events, records, units, verbs
+from workflows.operating.units import corrected_data
 from workflows.work import works
 
 NAMED = "The id given to start(), or else a unit's number."
@@ -29,6 +30,12 @@ class Command(OperatorCommand):
             change = self.subcommand(name, self.change, help)
             change.add_argument("units", nargs="*", help=NAMED)
             _add_filters(change)
+            if name == "retry":
+                event = change.add_mutually_exclusive_group().add_argument
+                event("--data", type=json_text, default=..., help="JSON, in place of that of one unit's event.")
+                event("--without-event", action="store_true", help="Drop the event, and wait as before it.")
+        restart = self.subcommand("restart", self.restart, "Run ended units again from their first step.")
+        restart.add_argument("units", nargs="+", help=NAMED)
         for name, fate in {"trigger": "queued", "inform": "dropped"}.items():
             send = self.subcommand(name, self.send, f"Send an event, which is {fate} if no unit waits for it.")
             send.add_argument("type")
@@ -43,7 +50,7 @@ class Command(OperatorCommand):
     def list_units(self, given: Namespace) -> None:
         rows = _filtered(given).defer("state", "received", "context").order_by("-pk")
         columns = ["id", "name", "key", "status", "step", "waits_for", "error"]
-        self.print_rows(rows, records.unit_summary, columns)
+        self.print_rows(rows, records.unit_summary, columns, units.note_waits)
 
     def show(self, given: Namespace) -> None:
         self.print_row(records.unit_record(_named(given.unit)))
@@ -61,6 +68,7 @@ class Command(OperatorCommand):
         exists = given.id is not None and WorkUnit.objects.filter(key=given.id).exists()
         unit = workflows.start(state.load(cls, given.state), id=given.id)
         said = f"{unit} has that id already, so nothing was started." if exists else f"{unit} is {unit.status}."
+        units.note_waits([unit])
         self.emit(records.unit_summary(unit) | {"started": not exists}, [said])
 
     def change(self, given: Namespace) -> None:
@@ -71,17 +79,18 @@ class Command(OperatorCommand):
             rows = rows.filter(pk__in=[_named(text).pk for text in given.units])
         else:
             rows = rows.filter(status__in=[WorkUnit.Status.FAILED] if retrying else WorkUnit.OPEN)
-        self.apply(verbs.RETRY if retrying else verbs.CANCEL, rows)
+        if not retrying:
+            return self.apply(verbs.CANCEL, rows)
+        data = given.data if given.data is ... else corrected_data(list(rows[:2]), given.data)
+        return self.apply(verbs.RETRY, rows, data=data, without_event=given.without_event)
+
+    def restart(self, given: Namespace) -> None:
+        self.apply(verbs.RESTART, WorkUnit.objects.filter(pk__in=[_named(text).pk for text in given.units]))
 
     def send(self, given: Namespace) -> None:
-        waiting = WorkUnit.objects.waiting_for(given.type, given.key).count()
-        if given.subcommand == "trigger":
-            workflows.trigger(given.type, given.data, key=given.key, id=given.id, expires=given.expires)
-        else:
-            workflows.inform(given.type, given.data, key=given.key, id=given.id)
-        fate = "" if waiting else " So it is queued." if given.subcommand == "trigger" else " So it is dropped."
-        once = " If its id has counted already, it is ignored." if given.id else ""
-        self.emit({"waiting": waiting}, [f"Sent. Units that were waiting for it: {waiting:,}.{fate}{once}"])
+        options: Any = {"queue": given.subcommand == "trigger", "expires": getattr(given, "expires", None)}
+        sent = events.send("a command", given.type, given.data, key=given.key, id=given.id, **options)
+        self.emit({"waiting": sent.waiting, "fate": sent.fate}, [str(sent)])
 
     def events(self, given: Namespace) -> None:
         rows = QueuedEvent.objects.filter(**{"type": given.type} if given.type else {}).order_by("-pk")

@@ -1,0 +1,1 @@
+"""Syncs beside dlt and `bulk_create`. This package is also the Django app that they write to."""

@@ -1,0 +1,1 @@
+"""What happens when a scheduled pull falls due."""

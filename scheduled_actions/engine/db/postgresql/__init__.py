@@ -1,0 +1,1 @@
+"""Hand-written SQL for PostgreSQL, and the fast ways of sending it."""

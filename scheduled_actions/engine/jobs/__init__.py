@@ -1,0 +1,1 @@
+"""The queue and its claims, what makes jobs fall due (timers and recurrences), and pruning."""

@@ -1,0 +1,1 @@
+"""An app whose syncs follow servers that others wrote."""

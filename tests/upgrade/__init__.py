@@ -1,0 +1,1 @@
+"""What the released commit stored, and what its manual shows, must work with the present code."""
