@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 
 from pulling.clients.conformance.servers import Server
 from scheduled_actions.engine import clock
@@ -16,6 +17,21 @@ def _no_clock_without_a_database(request, monkeypatch):
     """Else a test that reads the clock would pass or fail by how lately another test had read the database's."""
     if not request.node.get_closest_marker("database"):
         monkeypatch.setattr(clock, "_sync_at", 0)
+
+
+@pytest.fixture(autouse=True)
+def _clock_readings_are_not_counted(monkeypatch):
+    """The clock asks the database for the time every few seconds, which would at times add to a count of queries."""
+    read = clock._read
+
+    def read_uncounted():
+        was_counting, connection.force_debug_cursor = connection.force_debug_cursor, False
+        try:
+            return read()
+        finally:
+            connection.force_debug_cursor = was_counting
+
+    monkeypatch.setattr(clock, "_read", read_uncounted)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pulling.running.building import build_attempts
 from pulling.running.claim import ProviderLimits
 from pulling.running.process import ResponseProcessor
 from scheduled_actions import IntervalTrigger
-from scheduled_actions.engine import clock, registry
+from scheduled_actions.engine import registry
 from scheduled_actions.engine.execution import lanes
 from scheduled_actions.engine.jobs.pending import PendingWorkQuery
 from scheduled_actions.models import ActionInstance, Execution, Trigger
@@ -24,10 +24,8 @@ pytestmark = [
 
 
 @pytest.fixture
-def trips(django_assert_num_queries, monkeypatch):
-    """Counts statements sent, BEGIN and COMMIT included, with the clock's occasional reading left out."""
-    clock.time()
-    monkeypatch.setattr(clock, "_sync", lambda: None)
+def trips(django_assert_num_queries):
+    """Counts statements sent, BEGIN and COMMIT included."""
     return django_assert_num_queries
 
 

@@ -107,7 +107,7 @@ def test_the_statements_do_not_grow_with_a_chunk_and_each_start_is_signalled():
         with CaptureQueriesContext(connection) as queries:
             workflows.start_many([Listener() for _ in keys], ids=keys)
             workflows.trigger_many("other", keys)
-        return sum(not re.search("SAVEPOINT|clockreading|@@auto_increment", each["sql"]) for each in queries)
+        return sum(not re.search("SAVEPOINT|@@auto_increment", each["sql"]) for each in queries)
 
     many = [str(number) for number in range(starting.CHUNK)]
     signals.unit_started.connect(receive)

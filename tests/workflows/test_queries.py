@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db
 def count(work):
     with CaptureQueriesContext(connection) as queries:
         work()
-    return sum("SAVEPOINT" not in each["sql"] and "clockreading" not in each["sql"] for each in queries)
+    return sum("SAVEPOINT" not in each["sql"] for each in queries)
 
 
 def test_sending_and_starting_take_few_statements():

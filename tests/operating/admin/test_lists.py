@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -17,8 +15,6 @@ from tests.site.feeds import Issues, Recording
 from tests.site.workflows import Listener
 from workflows.models import WorkUnit
 
-OUR_TABLE = re.compile("scheduled_actions_|pulling_|workflows_")
-
 
 def test_every_list_renders_when_there_is_nothing(admin_client):
     for model_admin in ADMINS:
@@ -32,8 +28,7 @@ def test_a_list_takes_as_many_queries_for_many_rows_as_for_few(scene, admin_clie
             admin_client.get(url(model_admin.model))
             with CaptureQueriesContext(connection) as captured:
                 admin_client.get(url(model_admin.model))
-            # The clock asks the database for the time now and then, whatever the page.
-            counts[model_admin.model] = sum(bool(OUR_TABLE.search(query["sql"])) for query in captured)
+            counts[model_admin.model] = len(captured)
         return counts
 
     Recording.pull("/ready")  # The clusters are read only for work that is ready.
