@@ -1,0 +1,20 @@
+import asyncio
+
+import pytest
+
+from scheduled_actions.engine import Interrupted, StopReason
+from scheduled_actions.engine.execution import interrupts
+
+
+def test_an_interrupt_just_before_async_code_begins_cancels_that_code():
+    reasons, begun = [StopReason.NONE], []
+
+    def hand_over_and_be_interrupted():
+        begun.append(interrupts.stoppable(asyncio.sleep(5), interrupts.is_guarded()))
+        reasons.append(StopReason.TIMED_OUT)
+        interrupts.on_signal()
+
+    with pytest.raises(Interrupted):
+        interrupts.interruptible(hand_over_and_be_interrupted, lambda: reasons[-1])
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(*begun)
