@@ -1,8 +1,8 @@
 import pytest
 from django.db import connection
 
-from pulling.clients.conformance.servers import Server
 from scheduled_actions.engine import clock
+from tests.support.arrivals import KernelTimedServer
 from tests.support.cluster import Cluster
 from tests.support.markers import pytest_collection_modifyitems, pytest_configure  # noqa: F401
 
@@ -35,6 +35,13 @@ def _clock_readings_are_not_counted(monkeypatch):
 
 
 @pytest.fixture
+def still_clock(db, monkeypatch):
+    """Only `advance` moves the clock, so the time that the test itself takes decides nothing."""
+    began = round(clock.time(), 6)
+    monkeypatch.setattr(clock, "real_time", lambda: began)
+
+
+@pytest.fixture
 def start_cluster(transactional_db, tmp_path):
     """Give a function that starts a real cluster, and takes `Cluster`'s options. All are killed after the test."""
     clusters = []
@@ -52,6 +59,6 @@ def start_cluster(transactional_db, tmp_path):
 @pytest.fixture
 def server(monkeypatch):
     """A real HTTP server, which is the `base_url` of the site's providers in the clusters started after it."""
-    with Server() as server:
+    with KernelTimedServer() as server:
         monkeypatch.setenv("TEST_PROVIDER_URL", server.origin)
         yield server

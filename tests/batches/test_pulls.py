@@ -61,6 +61,7 @@ def paths(sent):
 
 
 @pytest.mark.parametrize("account", [None, 7])
+@pytest.mark.usefixtures("still_clock")
 def test_pulls_join_with_their_follow_ups_and_whatever_their_handlers_ask_for(account):
     with batch("ours", then=report) as ours:
         failing = Pages.pull_many(["/gone", "/first"], account=account)[0]

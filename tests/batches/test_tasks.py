@@ -203,6 +203,7 @@ def test_one_whose_then_is_gone_waits_for_that_code_until_it_is_cancelled():
     assert (state(nightly)[0], bool(nightly.ended_at), Job.objects.count()) == ("cancelled", True, 0)
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_what_the_last_members_commit_hook_asks_for_comes_before_then():
     with batch("nightly", then=report) as nightly:
         add.enqueue(1)

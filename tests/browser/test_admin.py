@@ -27,6 +27,7 @@ def test_an_action_is_created_disabled_enabled_run_watched_and_cancelled(page, s
 
     page.get_by_role("button", name="Disable: report").click()
     expect(page.locator("#result_list .pl-pill")).to_have_text("disabled")
+    page.wait_for_load_state()  # Until then, Django's script for this box may not have run.
     page.locator("#action-toggle").check()
     page.locator("select[name=action]").select_option("enable")
     page.get_by_role("button", name="Go", exact=True).click()

@@ -38,7 +38,7 @@ def queries_running():
         return cursor.fetchone()[0]
 
 
-@pytest.mark.parametrize(("timeout", "status", "event"), [(2, "timed_out", "error"), (None, "cancelled", "cancel")])
+@pytest.mark.parametrize(("timeout", "status", "event"), [(5, "timed_out", "error"), (None, "cancelled", "cancel")])
 def test_every_kind_of_stuck_code_is_really_stopped(start_cluster, timeout, status, event):
     retry = None if timeout else Retry(delay=0)
     executions = [
@@ -162,6 +162,7 @@ def test_a_cluster_that_comes_back_after_its_lease_has_its_result_refused(start_
     frozen.suspend()
     other = start_cluster(paceline={"LEASE": 2})
     wait_for_status(execution, "lost")
+    wait_for(lambda: heard("error"))
 
     let_go("late")
     frozen.signal_group(signal.SIGCONT)

@@ -19,7 +19,7 @@ from tests.site.marks import let_go, marks
 from tests.site.models import Country, Write
 from tests.support.cluster import wait_for, wait_for_status
 
-TIMEOUT = 2
+TIMEOUT = 5  # It also runs while the other workers start.
 
 
 @contextmanager

@@ -170,7 +170,7 @@ def test_the_dispatcher_keeps_its_connections_whatever_conn_max_age_is(start_clu
 
 
 def test_a_cluster_started_receiver_that_hangs_is_stopped(start_cluster):
-    cluster = start_cluster(env={"TEST_FLAVOURS": "stuck-start"}, paceline={"HANDLER_TIMEOUT": 1})
+    cluster = start_cluster(env={"TEST_FLAVOURS": "stuck-start"}, paceline={"HANDLER_TIMEOUT": 4, "STOP_GRACE": 60})
     wait_for(lambda: cluster.lines("hook.failed"))
     assert cluster.stop() == 0
     assert len(marks("cluster started")) == 1

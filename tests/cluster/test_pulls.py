@@ -69,10 +69,9 @@ def test_a_long_queue_delays_neither_another_provider_nor_its_own_urgent_pull(st
         feeds.OnePerSecond.pull("/urgent", priority=Priority.HIGHEST)
         Other.pull("/other")
     begun = QueuedPull.objects.running().count() + Pull.objects.count()
-    wait_for(lambda: "/urgent" in paths(server))
-    ahead = paths(server)[: paths(server).index("/urgent")]
-    assert "/other" in paths(server)
-    assert ahead.count("/low") <= begun
+    wait_for(lambda: {"/urgent", "/other"} <= set(paths(server)))
+    sent = paths(server)
+    assert sent[: max(sent.index("/urgent"), sent.index("/other"))].count("/low") <= begun
 
 
 def test_twins_of_a_request_in_flight_make_one_more_request_after_it(start_cluster, server, each_client):

@@ -43,6 +43,7 @@ def failure_of(feed):
     return next(each.failure for each in feed_reports() if each.feed is feed)
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_an_error_that_is_to_be_retried_shows_everywhere_and_an_older_one_does_not(admin_client):
     Recording.pull("/gone")
     answer(500)
@@ -67,6 +68,7 @@ def test_an_error_that_is_to_be_retried_shows_everywhere_and_an_older_one_does_n
         assert "Failing for" not in admin_client.get(page).text, page
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_schedule_whose_pulls_fail_for_good_is_failing_since_the_first(admin_client):
     failing, well = (Recording.schedule(path, path, every=60) for path in ("/match", "/fine"))
     answer({}, 30)
@@ -79,6 +81,7 @@ def test_a_schedule_whose_pulls_fail_for_good_is_failing_since_the_first(admin_c
     }
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_summing_tallies_up_keeps_the_latest_error_and_the_first_failure():
     for status in (404, {}, 403, 410):
         Recording.pull("/match")
@@ -93,6 +96,7 @@ def test_summing_tallies_up_keeps_the_latest_error_and_the_first_failure():
 
 
 @pytest.mark.parametrize("status", [401, 500])
+@pytest.mark.usefixtures("still_clock")
 def test_a_provider_that_gives_only_errors_is_failing_and_its_tries_count_as_its_pace(admin_client, status):
     TenPerSecond.pull_many([f"/match?n={number}" for number in range(5)])
     answer(status, 2)

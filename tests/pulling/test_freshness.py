@@ -30,6 +30,7 @@ def test_an_outage_leaves_no_pile_and_is_signalled_once_each_way():
     assert heard[1:] == [(signals.feed_recovered, Watched)]
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_success_that_did_not_see_the_feed_being_marked_stale_still_ends_that(monkeypatch):
     with hearing(signals.feed_stale, signals.feed_recovered) as heard, respond({"/a": "ok"}):
         Watched.pull("/a")

@@ -184,6 +184,7 @@ def test_a_request_poll_passes_its_providers_pause_and_its_feeds_check_but_not_i
     assert not marks("gave up")
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_request_poll_that_times_out_or_is_cancelled_withdraws_its_request():
     Recording.provider.disable()
     timing_out, cancelled = of_a_request().timeout(100).execute(), of_a_request().execute()

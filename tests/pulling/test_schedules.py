@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
-def ticks():
+def ticks(still_clock):
     """The whole seconds, from the start of the test, at which `/a` was pulled."""
     began, moments = now(), []
     with respond({"/a": lambda request: moments.append(int((now() - began).total_seconds())) or "ok", "/b": "ok"}):
@@ -180,6 +180,7 @@ def test_a_schedule_that_has_gone_bad_is_flagged_and_stops_no_other(ticks):
     assert "cannot be read" in ScheduledPull.objects.get(pk=bad.pk).problem
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_one_throttled_origin_does_not_hold_up_a_supplied_schedules_others(monkeypatch):
     def scheduled_requests(self, scheduled):
         return [f"http://{host}.test/{host}?tick={scheduled.fired}" for host in "ab"]

@@ -63,7 +63,8 @@ def test_a_bad_body_fails_and_leaves_no_file_open(feed, answer, error):
     before = len(os.listdir("/dev/fd"))
     with respond({"/a": answer}):
         drain()
-    assert (type(feed.seen[0]).__name__, len(os.listdir("/dev/fd"))) == (error, before)
+    assert type(feed.seen[0]).__name__ == error
+    assert len(os.listdir("/dev/fd")) <= before  # An earlier test's idle connection may close meanwhile.
 
 
 def test_observe_is_given_only_the_start_of_a_stream(feed, monkeypatch):

@@ -21,6 +21,7 @@ def test_registering_again_updates_the_one_row_and_names_differ_by_case():
     assert not Trigger.objects.exists()
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_an_ad_hoc_run_lays_its_parameters_over_the_instances_and_waits_for_its_delay():
     execution = register(parameters={"a": 1, "b": 1}).execute(parameters={"b": 2**70}, delay=60)
 

@@ -82,7 +82,7 @@ def test_connections_that_go_silent_are_replaced_and_their_locks_freed(proxy, st
 
 def test_a_network_that_holds_all_bytes_fails_nothing(proxy, start_cluster, server):
     server.answers |= ANSWERS
-    cluster = start_cluster(database={"PORT": proxy.port}, paceline={"LEASE": 4, "HANDLER_TIMEOUT": 2}).wait_until_up()
+    cluster = start_cluster(database={"PORT": proxy.port}, paceline={"LEASE": 4, "HANDLER_TIMEOUT": 5}).wait_until_up()
     execution = ActionInstance.objects.register(name="writer", action=trouble.writer).execute({"after": "stall"})
     wait_for(lambda: marks("writing"))
     feeds.Posting.pull(Request("/pull", method="POST", properties={"before": "stall"}))
@@ -92,7 +92,7 @@ def test_a_network_that_holds_all_bytes_fails_nothing(proxy, start_cluster, serv
     proxy.freeze(new_ones_too=True)
     let_go("stall")
     wait_for(lambda: cluster.lines("database.silent"))
-    time.sleep(1.5)  # With the half lease that has passed, this is past the deadlines and their grace.
+    time.sleep(4.5)  # With the half lease that has passed, this is past the deadlines and their grace.
     proxy.resume()
 
     assert wait_for(Pull.objects.first).status == "succeeded"

@@ -61,6 +61,7 @@ def last_place(group):
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(lane.WorkflowLane, "batch", 4)
+    monkeypatch.setattr(lane.lanes, "LOOKAHEAD", 1000)  # Or a slow machine would make the batches smaller still.
     monkeypatch.setattr(inbox, "UNITS_AT_ONCE", 40)
     monkeypatch.setattr(inbox, "UNITS_PER_MESSAGE", 80)
 

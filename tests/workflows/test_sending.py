@@ -148,6 +148,7 @@ def test_how_long_an_id_is_remembered_is_a_setting(settings):
     assert notes("heard") == ["first", "later"]
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_the_events_of_a_signal_can_have_ids_and_expire():
     signal = Signal()
     workflows.connect(signal, "ping", queue=True, id=lambda number, **_: number, expires=60)

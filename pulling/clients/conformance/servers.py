@@ -128,16 +128,20 @@ class Server:
                     connection = self._context.wrap_socket(connection, server_side=True)
                 self.open.add(connection)
                 with connection.makefile("rb") as stream:
-                    while (request := self._read(stream)) and self._answer(request, connection):
+                    while (request := self._read(connection, stream)) and self._answer(request, connection):
                         pass
             finally:
                 connection.close()
                 self.open.discard(connection)
 
-    def _read(self, stream: Any) -> SentRequest | None:
-        line = stream.readline()
-        at = time.monotonic()
-        if not line:
+    def _wait_for_request(self, connection: socket.socket, stream: Any) -> float:
+        """Return when the next request came, by `time.monotonic`."""
+        stream.peek()
+        return time.monotonic()
+
+    def _read(self, connection: socket.socket, stream: Any) -> SentRequest | None:
+        at = self._wait_for_request(connection, stream)
+        if not (line := stream.readline()):
             return None
         method, target, _ = line.decode().split(" ")
         head = b""

@@ -132,6 +132,7 @@ def test_a_retried_pull_keeps_its_account():
     assert QueuedPull.objects.get().account == "7"
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_disabled_or_paused_account_waits_alone():
     off, paused = Tenants.for_account("off"), Tenants.for_account("paused")
     assert (off.status, off.cause) == ("open", "")

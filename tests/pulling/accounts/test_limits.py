@@ -192,6 +192,7 @@ def test_a_spent_allowance_is_stored_before_the_handler_can_ask_for_more(account
 
 
 @pytest.mark.parametrize(("everyone", "at_first"), [(False, "ab"), (True, "a")])
+@pytest.mark.usefixtures("still_clock")
 def test_a_throttle_pauses_its_account_or_everyone(everyone, at_first):
     def observe(self, response):
         if response.text == "wait":
@@ -266,6 +267,7 @@ def test_a_providers_outage_holds_no_account_that_has_an_address_of_its_own():
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-RateLimit-Remaining": 50, "X-RateLimit-Resource": "core"}])
+@pytest.mark.usefixtures("still_clock")
 def test_where_limits_name_resources_a_feed_sends_only_a_few_until_it_is_answered(headers):
     search = feed_with()
     core = type(f"Core{next(numbers)}", (Recording,), {"provider": search.provider})

@@ -17,9 +17,9 @@ from tests.pulling.helpers import ANY, statuses
 from tests.site.customers import Plain, Tenant, Tenants
 from tests.site.feeds import provider_and_feed
 from tests.site.marks import marks
+from tests.support.cluster import PATIENCE
 
 pytestmark = pytest.mark.django_db
-WAIT = 3
 
 
 @pytest.fixture
@@ -36,11 +36,11 @@ def open_transaction(transactional_db):
             with transaction.atomic():
                 call()
                 called.set()
-                gave_up.append(not may_commit.wait(WAIT))
+                gave_up.append(not may_commit.wait(PATIENCE))
             connection.close()
 
         (thread := threading.Thread(target=run)).start()
-        assert called.wait(WAIT)
+        assert called.wait(PATIENCE)
         try:
             yield
         finally:

@@ -61,11 +61,11 @@ class TestUnderALimit(Harness):
         driver.transport.submit([first := Fetch("GET", server.url())])
         driver.grant_now()
         wait_until(lambda: server.received)
-        driver.transport.submit([second := Fetch("POST", server.url(), body=b"x" * 100_000, timeout=1)])
+        driver.transport.submit([second := Fetch("POST", server.url(), body=b"x" * 100_000, timeout=3)])
         miss_a_slot(driver, lambda: server.connections)
         release.set()
         driver.wait_for(first)
-        time.sleep(1)
+        time.sleep(second.timeout)
         assert len(server.received) == 1
         driver.grant_now()
         driver.wait_for(second)

@@ -25,6 +25,12 @@ pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.database]
 ACCOUNTS = ["1", "2", "3"]
 
 
+@pytest.fixture(autouse=True)
+def _pages_wait_for_their_group(monkeypatch):
+    """Or a thread that is slow to start would leave some of them to a second one."""
+    monkeypatch.setattr("pulling.running.handler_pool.GATHER", 1000)
+
+
 def page(account, title="open", following="?page=2"):
     return {"items": [issue(int(account), title), issue(10, f"of {account}")], "next": following}
 

@@ -170,6 +170,7 @@ def test_a_throttled_page_is_asked_for_again():
     assert (counts(run), run.pages) == ({"created": 1}, 1)
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_runs_take_turns_and_those_that_wait_merge():
     first = stuck_on_page_two(tracker := Tracker(4))
     waiting = [Issues.run(**OURS), Issues.run(account="7", repo="site", full=True), Issues.run(**OURS)]
@@ -229,6 +230,7 @@ def test_retrying_failed_pulls_passes_over_the_pages_of_runs():
     assert Pull.objects.retry() == 1
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_cancelled_run_keeps_its_pages_and_gives_up_its_turn():
     run = stuck_on_page_two(tracker := Tracker(4))
     dropped, following = Issues.run(**OURS), Issues.run(**OURS)

@@ -14,6 +14,7 @@ def only_key_errors(error):
     return isinstance(error, KeyError)
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_retry_is_the_same_execution_after_a_growing_wait():
     execution = register(parameters={"fail": 2}, retry=Retry(times=2, delay=30), listener=Heard).execute()
     for seconds, tries in [(29, 1), (2, 2), (58, 2), (2, 3)]:

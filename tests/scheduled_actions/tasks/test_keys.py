@@ -54,6 +54,7 @@ def test_reject_goes_by_the_key_alone():
     assert (began(), statuses()) == (["a", "d"], ["completed", "skipped", "skipped", "completed"])
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_replace_with_a_delay_debounces():
     debounced = note.using(key="k", concurrency=Concurrency.REPLACE, delay=10)
     for label in "abc":

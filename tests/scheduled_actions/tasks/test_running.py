@@ -121,6 +121,7 @@ def test_receivers_that_were_written_for_actions_hear_of_tasks_and_nobody_is_mai
     assert mail.outbox == []
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_rate_holds_back_its_own_task_only_and_keeps_the_order():
     rationed.enqueue_many([(number,) for number in range(4)])
     rationed.using(queue="other", key="a").enqueue(4)

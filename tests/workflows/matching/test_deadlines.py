@@ -44,6 +44,7 @@ def test_a_time_in_the_past_is_due_at_once():
     assert fresh(unit).status == "completed"
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_queued_event_expires_with_a_signal():
     with hearing(signals.event_expired) as expired:
         trigger("ping", "brief", expires=60)

@@ -75,6 +75,7 @@ def test_a_call_that_is_no_longer_wanted_is_cancelled(end):
     assert (Execution.objects.get().status, len(marks("charged")), notes("paid")) == ("cancelled", 1, [])
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_a_unit_waits_for_a_poll():
     unit = started(Poller(ready_at=3))
     advance(19)
@@ -122,6 +123,7 @@ def test_a_unit_may_wait_for_an_execution_that_has_ended_already():
     assert (started(Watcher(execution.pk)).status, notes("ended")) == ("completed", [{"charged": 1}])
 
 
+@pytest.mark.usefixtures("still_clock")
 def test_cancelling_a_unit_spares_an_execution_and_a_unit_that_it_only_waited_for():
     execution = Execution.objects.call(charge, {"amount": 1, "failures": 1}, retry=workflows.Retry(delay=10))
     child = started(Listener())
