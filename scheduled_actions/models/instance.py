@@ -54,7 +54,9 @@ class ActionInstanceQuerySet(PrimaryQuerySet["ActionInstance"]):
 
     def lock_available(self, ids: Iterable[int]) -> dict[int, "ActionInstance"]:
         """Lock those of these instances that nobody else has locked, and return them by id."""
-        return {instance.pk: instance for instance in self.filter(pk__in=ids).locked(skip=True)}
+        # Runs seldom need these, and parsing them would delay many schedules that fall due together.
+        instances = self.filter(pk__in=ids).defer("code_values", "owners", "watchers")
+        return {instance.pk: instance for instance in instances.locked(skip=True)}
 
     def enable(self) -> int:
         return sum(instance.enable() for instance in self.filter(enabled=False).only("pk"))

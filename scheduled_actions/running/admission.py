@@ -36,6 +36,7 @@ class ConcurrencyPolicy:
         guarded = [pk for pk, instance in instances.items() if instance.concurrency != Concurrency.ALLOW]
         self._occupied = set(self._admitted().filter(key__in=guarded).values_list("key", flat=True).distinct())
         rejecting = {pk for pk in self._occupied if instances[pk].concurrency == Concurrency.REJECT}
+        self._runs = Counter(run.instance for run in runs)
         self._live_parameters = self._find_equal([run for run in runs if run.instance in rejecting])
 
     def decide(self, payload: ExecutionPayload) -> State | None:
@@ -45,7 +46,7 @@ class ConcurrencyPolicy:
         state = self._decide(instance, payload)
         if state not in (None, State.WAITING):
             self._occupied.add(instance.pk)
-            if instance.concurrency == Concurrency.REJECT:
+            if instance.concurrency == Concurrency.REJECT and self._runs[instance.pk] > 1:
                 self._live_parameters.add((instance.pk, payload.prefix()))
         return state
 
