@@ -68,9 +68,11 @@ async def stoppable(awaitable: Awaitable[T], guarded: bool) -> T:
     if not guarded:
         return await awaitable
     _task = asyncio.current_task()
-    if _task and _stop_reason is None:  # The interrupt came before there was a task to cancel.
-        _task.cancel()
     try:
+        if _stop_reason is None:  # The interrupt came before there was a task to cancel.
+            if asyncio.iscoroutine(awaitable):
+                awaitable.close()
+            raise asyncio.CancelledError
         return await awaitable
     finally:
         _task = None
