@@ -10,7 +10,7 @@ import time
 from scheduled_actions.conf import conf
 from scheduled_actions.engine.cluster import processes
 from scheduled_actions.engine.cluster.sentinel_log import SentinelLog
-from scheduled_actions.engine.cluster.shared_state import SharedState, ThreadState, WorkerState
+from scheduled_actions.engine.cluster.shared_state import SharedState, WorkerState
 from scheduled_actions.engine.errors import StopReason
 from scheduled_actions.engine.execution import interrupts
 
@@ -58,7 +58,7 @@ class Supervisor:
             if on_main_thread := thread.job == worker.threads[0].job:
                 processes.send(worker.pid, interrupts.SIGNAL)
             if thread.is_abandoned() and (on_main_thread or not self._is_ending_other_jobs(worker)):
-                self._kill(worker, f"job {thread.job} did not stop when asked", thread)
+                self._kill(worker, f"job {thread.job} did not stop when asked")
 
     def _is_ending_other_jobs(self, worker: WorkerState) -> bool:
         frozen_for = self._lasted("same tick", worker.index, (worker.shift, worker.watchdog_ticks))
@@ -82,9 +82,8 @@ class Supervisor:
             self._since[what, index] = condition, self._running_time
         return self._running_time - self._since[what, index][1] if condition else 0
 
-    def _kill(self, worker: WorkerState, reason: str, stuck: ThreadState | None = None) -> None:
-        processes.kill_marked(processes.mark_of(self.shared.cluster, worker.shift), worker.pid)
-        if stuck and not (stuck.job and stuck.is_abandoned()):  # It ended while its children were being looked for.
-            return
+    def _kill(self, worker: WorkerState, reason: str) -> None:
+        processes.send(worker.pid, signal.SIGSTOP)  # Or it could begin other work during the search for its children.
         self._log.event("worker.killed", "Killing worker %d: %s", worker.pid, reason, level=logging.WARNING)
+        processes.kill_marked(processes.mark_of(self.shared.cluster, worker.shift), worker.pid)
         processes.send(worker.pid, signal.SIGKILL)

@@ -81,12 +81,16 @@ def test_code_within_its_deadline_is_left_alone(scene, timeout):
     assert survived(scene.process)
 
 
-def test_code_that_stops_while_its_children_are_being_killed_is_spared(scene, monkeypatch):
-    monkeypatch.setattr(processes, "kill_marked", lambda *_: scene.thread.end())
+def test_a_worker_does_nothing_more_while_its_children_are_being_killed(scene, monkeypatch):
+    def kill_marked(mark, parent):
+        wait_for(lambda: processes.is_suspended(parent))
+        scene.thread.end()
+
+    monkeypatch.setattr(processes, "kill_marked", kill_marked)
     scene.thread.begin(1, 1)
     scene.run_for(GRACE + 2)
     assert not scene.thread.job
-    assert survived(scene.process)
+    assert was_killed(scene.process)
 
 
 def test_code_past_its_deadline_is_signalled_and_spared_if_it_stops(scene):
