@@ -1,4 +1,4 @@
-"""The hot paths' round trips to PostgreSQL, held so that a regression fails without a timer."""
+"""The hot paths' round trips to PostgreSQL, held so that a regression fails without a timer. BEGIN and COMMIT count."""
 
 import pytest
 from django.db import connection
@@ -23,12 +23,6 @@ pytestmark = [
 ]
 
 
-@pytest.fixture
-def trips(django_assert_num_queries):
-    """Counts statements sent, BEGIN and COMMIT included."""
-    return django_assert_num_queries
-
-
 def pull_a_batch(feed):
     shift, limits = BareShift("pulls"), ProviderLimits(feed.provider.dotted_path)
     limits.has_row = True
@@ -40,24 +34,26 @@ def pull_a_batch(feed):
     return len(results)
 
 
-def test_a_pull_is_one_statement_and_a_thousand_are_two(trips):
-    with trips(1):
+def test_a_pull_is_one_statement_and_a_thousand_are_two(django_assert_num_queries):
+    with django_assert_num_queries(1):
         Light.pull("/one")
-    with trips(2):
+    with django_assert_num_queries(2):
         Light.pull_many([f"/{number}" for number in range(1000)])
 
 
 @pytest.mark.parametrize(
     ("feed", "pulls", "count"), [(Light, 200, 4), (Recording, 20, 3 + 2 * 20), (Metered, 3, 8 + 2 * 3)]
 )
-def test_a_batch_of_pulls_costs_a_fixed_number_and_a_handler_that_writes_adds_its_fence(trips, feed, pulls, count):
+def test_a_batch_of_pulls_costs_a_fixed_number_and_a_handler_that_writes_adds_its_fence(
+    django_assert_num_queries, feed, pulls, count
+):
     feed.provider.state()
     feed.pull_many([f"/{number}" for number in range(pulls)])
-    with trips(count):
+    with django_assert_num_queries(count):
         assert pull_a_batch(feed) == pulls
 
 
-def test_each_further_action_costs_one_statement(trips, django_assert_max_num_queries):
+def test_each_further_action_costs_one_statement(django_assert_num_queries, django_assert_max_num_queries):
     instance = ActionInstance.objects.register(name="quiet", action=quiet, concurrency="allow")
     instance.execute()
     lanes.named("actions").serve(BareShift("actions"))
@@ -68,14 +64,14 @@ def test_each_further_action_costs_one_statement(trips, django_assert_max_num_qu
     assert not Execution.objects.live().exists()
 
 
-def test_a_batch_of_triggers_fires_in_a_fixed_number(trips):
+def test_a_batch_of_triggers_fires_in_a_fixed_number(django_assert_num_queries):
     for number in range(40):
         ActionInstance.objects.register(name=str(number), action=quiet, trigger=IntervalTrigger(3600))
     (timer,) = [timer for timer in registry.timers if timer.rows.model is Trigger]
-    with trips(10):
+    with django_assert_num_queries(10):
         assert timer.fire() == 40
 
 
-def test_the_dispatcher_finds_all_pending_work_in_one_query(trips):
-    with trips(1):
+def test_the_dispatcher_finds_all_pending_work_in_one_query(django_assert_num_queries):
+    with django_assert_num_queries(1):
         PendingWorkQuery(1, {}).run()

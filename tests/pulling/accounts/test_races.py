@@ -20,6 +20,7 @@ from tests.site.marks import marks
 from tests.support.cluster import PATIENCE
 
 pytestmark = pytest.mark.django_db
+LONGEST_BLOCK = 15  # Seconds. More than a slow machine needs, and less than MySQL's lock timeout.
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def open_transaction(transactional_db):
             with transaction.atomic():
                 call()
                 called.set()
-                gave_up.append(not may_commit.wait(PATIENCE))
+                gave_up.append(not may_commit.wait(LONGEST_BLOCK))
             connection.close()
 
         (thread := threading.Thread(target=run)).start()
