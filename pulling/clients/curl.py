@@ -15,6 +15,7 @@ except ImportError as error:
 from pulling.clients.curl_sockets import Sockets
 from pulling.clients.curl_transfer import Transfer
 from pulling.clients.environment import proxy_for
+from pulling.errors import OutOfResources
 from pulling.transport.client import ConcurrentClient
 from pulling.transport.concurrency import MOST_IN_FLIGHT
 from pulling.transport.exchange import Outcome
@@ -37,7 +38,12 @@ class CurlClient(ConcurrentClient):
     def __init__(self, options: ConnectionOptions) -> None:
         super().__init__(options)
         self._wakeup = socket.socketpair()  # For `interrupt`.
-        self._multi = pycurl.CurlMulti()
+        try:
+            self._multi = pycurl.CurlMulti()
+        except pycurl.error:  # It does not say why, but all that it needs is memory and descriptors of its own.
+            for end in self._wakeup:
+                end.close()
+            raise OutOfResources("no file descriptor can be spared") from None
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
         # libcurl's own select() cannot see descriptors past 1023.
         self._poller = select.poll()

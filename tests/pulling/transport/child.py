@@ -6,13 +6,25 @@ import resource
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from queue import SimpleQueue
 
 from pulling import clients
 from pulling.transport import ConnectionOptions, Fetch, Transport, most_requests
 
 
-def main(client, url, count, transports=1, limits=None, handler_seconds=0.0, heed_most_requests=True):
+def take_descriptors(spare):
+    """Take all but so many. Those left are low ones, as when the first connections have closed."""
+    taken = []
+    with suppress(OSError):
+        while True:
+            taken.append(os.open(os.devnull, os.O_RDONLY))
+    for descriptor in taken[:spare]:
+        os.close(descriptor)
+    return taken[spare:]
+
+
+def main(client, url, count, transports=1, limits=None, handler_seconds=0.0, heed_most_requests=True, spare=None):
     client_class, done, outcomes = getattr(clients, client), SimpleQueue(), Counter()
     for name, value in (limits or {}).items():
         resource.setrlimit(getattr(resource, name), (value, value))
@@ -21,6 +33,7 @@ def main(client, url, count, transports=1, limits=None, handler_seconds=0.0, hee
         for _ in range(transports)
     ]
     most, each, submitted = most_requests() if heed_most_requests else count, count // transports, 0
+    taken = [] if spare is None else take_descriptors(spare)
     while outcomes.total() < count:
         # The transports take turns, so that the connections of those before are idle.
         turn = outcomes.total() // each
@@ -28,6 +41,8 @@ def main(client, url, count, transports=1, limits=None, handler_seconds=0.0, hee
             senders[turn].submit([Fetch("GET", url)])
             submitted += 1
         for fetch in done.get():
+            while taken:
+                os.close(taken.pop())
             os.close(os.open(os.devnull, os.O_RDONLY))  # As a handler would need to.
             time.sleep(handler_seconds)
             outcomes[type(fetch.error).__name__ if fetch.error else str(len(fetch.response.content))] += 1

@@ -24,6 +24,12 @@ def test_requests_beyond_the_descriptors_wait(serve, pull_in_child):
     assert result["outcomes"] == {"2": 300}
 
 
+@pytest.mark.parametrize("spare", range(1, 6))
+def test_with_hardly_a_descriptor_left_a_new_client_works_or_names_the_shortage(serve, pull_in_child, spare):
+    result = pull_in_child(serve({"/": "ok"}).url(), 1, limits=FEW_DESCRIPTORS, spare=spare)
+    assert result["outcomes"] in ({"2": 1}, {"OutOfResources": 1})
+
+
 def test_idle_connections_give_way_to_other_providers(serve, pull_in_child):
     server = serve({"/": slowly})
     result = pull_in_child(server.url(), 256, transports=4, limits=FEW_DESCRIPTORS)
