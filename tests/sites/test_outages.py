@@ -1,5 +1,8 @@
 """Databases that go away, and connections that go silent."""
 
+import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -19,7 +22,7 @@ from tests.site.actions import Note
 from tests.site.marks import let_go, marks
 from tests.site.models import Write
 from tests.sites.work import ANSWERS
-from tests.support.cluster import wait_for, wait_for_status
+from tests.support.cluster import PATIENCE, wait_for, wait_for_status
 from tests.support.databases import PostgreSQL
 from tests.support.signals import connected
 from tests.support.vendors import on_postgresql, with_a_server
@@ -59,6 +62,16 @@ def test_two_outages_under_load_expire_no_lease_and_no_deadline(servers, switch_
     assert wait_for_status(long_action, "completed", "lost").status == "completed"
     assert Write.objects.count() == Write.objects.values("name").distinct().count() == 1000
     assert not [line for cluster in clusters for line in cluster.lines("cluster.lost") + cluster.lines("worker.killed")]
+
+
+@pytest.mark.django_db
+def test_a_connection_that_goes_silent_at_any_step_of_its_opening_is_replaced(proxy):
+    steps = 20  # More than any driver and Django take.
+    proxy.freeze_new_ones_at = list(range(1, steps + 1))
+    command = [sys.executable, "-m", "tests.sites.connecting", str(steps)]
+    environment = os.environ | {"DATABASE_URL": proxy.url}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE, check=True)
+    assert f"answered: {steps}" in done.stdout
 
 
 def test_connections_that_go_silent_are_replaced_and_their_locks_freed(proxy, start_cluster, server):

@@ -20,10 +20,15 @@ def redirected(url, port):
 class _Link:
     writers: list
     flowing: asyncio.Event = field(default_factory=asyncio.Event)
+    frozen_at: int = 0  # It freezes by itself at this piece of data, counting both ways.
+    pieces: int = 0
 
     async def forward(self, reader, writer, delay):
         with contextlib.suppress(OSError):
             while data := await reader.read(65536):
+                self.pieces += 1
+                if self.pieces == self.frozen_at:
+                    self.flowing.clear()
                 if seconds := delay():
                     await asyncio.sleep(seconds)
                 await self.flowing.wait()
@@ -46,6 +51,7 @@ class Proxy:
         self.port = free_port()
         self.url = redirected(upstream, self.port)
         self.round_trip = 0  # The seconds that it adds to a question and its answer.
+        self.freeze_new_ones_at = []  # For each of the next connections, the piece of data that is not passed on.
         self._links = set()
         self._refusing = self._holding = False
         self._loop = asyncio.new_event_loop()
@@ -89,7 +95,7 @@ class Proxy:
         self._await(apply())
 
     async def _serve(self, from_client, to_client):
-        link = _Link([to_client])
+        link = _Link([to_client], frozen_at=self.freeze_new_ones_at.pop() if self.freeze_new_ones_at else 0)
         if not self._holding:
             link.flowing.set()
         self._links.add(link)

@@ -106,16 +106,17 @@ class Watchdog:
                     log.event("database.reconnected", "Reconnected to the database", level=logging.WARNING)
                 return result
 
-    def cut(self, connection: Any, which: str = "that does not answer") -> None:
-        """Make a connection's present or next query fail at once. Any thread may call it."""
+    def cut(self, connection: Any, which: str = "that does not answer") -> bool:
+        """Make a connection's present or next query fail at once, and say whether it was open. Any thread may call."""
         with suppress(OSError), sessions.socket_of(connection) as link:
             if link is None:
-                return
+                return False
             if session_id := sessions.id_of(connection):
                 self.abandoned.add(session_id)
             self.cut_at = time.monotonic()
             link.shutdown(socket.SHUT_RDWR)
             log.event("database.silent", "Cut a database connection %s", which, level=logging.WARNING)
+        return True
 
     def end_abandoned_sessions(self) -> None:
         if abandoned := self.abandoned.copy():

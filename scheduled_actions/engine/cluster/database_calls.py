@@ -11,7 +11,13 @@ from django.db.backends.utils import CursorWrapper
 from django.db.utils import DatabaseErrorWrapper
 
 # Prefixes of module names.
-DATABASE_LAYER = ("django.db.backends.", "django.db.utils", "scheduled_actions.engine.db.postgresql.")
+DATABASE_LAYER = (
+    "django.db.backends.",
+    "django.db.utils",
+    "scheduled_actions.engine.db.mysql",
+    "scheduled_actions.engine.db.postgresql.",
+    "scheduled_actions.engine.db.sessions",
+)
 DRIVERS = ("psycopg", "MySQLdb", "pymysql", "selectors", "socket", "ssl")
 
 

@@ -17,7 +17,7 @@ from scheduled_actions.engine import db
 from scheduled_actions.engine.cluster.connections import Watchdog, longest_silence
 from scheduled_actions.engine.cluster.database_calls import DatabaseCall, call_at
 from scheduled_actions.engine.cluster.shared_state import WorkerState
-from scheduled_actions.engine.db.portable import Activity
+from scheduled_actions.engine.db.portable import CONNECTING_THREAD, Activity
 
 ASK_EVERY = 0.4
 ANSWER_HOLDS_FOR = 2.0
@@ -59,8 +59,10 @@ class StallMonitor:
 
     def check(self) -> None:
         now, calls = time.monotonic(), {}
+        # One of these may have been left behind, while its connection was opened anew and is in use.
+        connecting = {thread.ident for thread in threading.enumerate() if thread.name == CONNECTING_THREAD}
         for ident, frame in sys._current_frames().items():
-            call = call_at(frame)
+            call = None if ident in connecting else call_at(frame)
             if call and call.connection.alias == DEFAULT_DB_ALIAS and not self._watchdog.is_timing(call.connection):
                 known = self._calls.get(ident)
                 calls[ident] = known if known and known.call == call else _LongCall(call, now)
@@ -77,8 +79,7 @@ class StallMonitor:
             thread.extend_deadline(now - long_call.accounted_until)
         long_call.accounted_until = now
         if long_call.is_silent() and not long_call.was_cut:
-            long_call.was_cut = True
-            self._watchdog.cut(long_call.call.connection)
+            long_call.was_cut = self._watchdog.cut(long_call.call.connection)
 
     def _long_calls(self) -> list[_LongCall]:
         return [each for each in self._calls.values() if each.looks > 1]

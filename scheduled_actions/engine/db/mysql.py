@@ -2,17 +2,19 @@
 
 import math
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any
 
 from django.db import Error, OperationalError, connection
 
 from scheduled_actions.conf import conf
 from scheduled_actions.engine.db.claims import JOB, READY
-from scheduled_actions.engine.db.portable import Activity, Portable, execute, fetch
+from scheduled_actions.engine.db.portable import CONNECTING_THREAD, Activity, Portable, execute, fetch
 
-DEADLOCK, NO_SUCH_TABLE, NO_SUCH_COLUMN = 1213, 1146, 1054
+DEADLOCK, NO_SUCH_TABLE, NO_SUCH_COLUMN, LOST = 1213, 1146, 1054, 2013
 TRANSIENT_CODES = {
     *(1020, 1205, DEADLOCK, 1412, 1615, 3101),  # Another transaction, or a change of schema, got in the way.
     *(3, 1021, 1026, 1114, 1598, 3675),  # The disk is full, or cannot be written to.
@@ -20,7 +22,7 @@ TRANSIENT_CODES = {
     *(1040, 1041, 1129, 1135, 1203, 1226, 1637),  # The server, or this user, is at a limit.
     *(1047, 1053, 1290, 1836, 3032, 3100),  # The server is starting, stopping, read-only or cut off from its peers.
     *(1152, 1158, 1159, 1160, 1161, 1317, 1927, 3169, 4031),  # The server ended the query or the session.
-    *(2002, 2003, 2005, 2006, 2013, 2026, 2055),  # The client cannot find the server, or has lost it.
+    *(2002, 2003, 2005, 2006, LOST, 2026, 2055),  # The client cannot find the server, or has lost it.
 }
 # Codes for any failure of a file or a storage engine. Their text gives the system's error: 28 is a full disk.
 FILE_ERROR_CODES = {1, 1004, 1005, 1030, 1180}
@@ -96,6 +98,28 @@ class MySQL(Portable):
 
     def is_missing_table(self, error: Error) -> bool:
         return error.args[:1] in ((NO_SUCH_TABLE,), (NO_SUCH_COLUMN,))
+
+    def connect_in_time(self, connect: Callable[[], Any], timeout: float | None) -> Any:
+        """The drivers end their connecting with queries that have no timeout, on a socket that they have yet to show.
+
+        So a thread of its own connects, and is left behind if it is late.
+        """
+        outcomes: SimpleQueue[Any] = SimpleQueue()
+
+        def run() -> None:
+            try:
+                outcomes.put(connect())
+            except Exception as error:
+                outcomes.put(error)
+
+        Thread(target=run, name=CONNECTING_THREAD, daemon=True).start()
+        try:
+            outcome = outcomes.get(timeout=float(timeout) + 1 if timeout else None)  # The driver's error is better.
+        except Empty:
+            raise OperationalError(LOST, "Lost connection to server while connecting") from None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def descriptor_of(self, driver: Any) -> int:
         """PyMySQL has no `fileno`, nor any public way to its socket."""

@@ -34,6 +34,8 @@ _QUEUE_HEADS = f"""
     SELECT * FROM heads
 """
 
+CONNECTING_THREAD = "paceline-connect"  # The name of one that opens a connection for another thread.
+
 
 class Activity(Enum):
     """What the database is doing for a connection whose caller waits for it."""
@@ -237,6 +239,10 @@ class Portable:
         return False
 
     # A cluster's sessions
+
+    def connect_in_time(self, connect: Callable[[], Any], timeout: float | None) -> Any:
+        """Return the driver's new connection, or raise once its `connect_timeout` is over."""
+        return connect()
 
     def descriptor_of(self, driver: Any) -> int:
         """Return the descriptor of the socket under a driver's connection."""

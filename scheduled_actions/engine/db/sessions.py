@@ -2,8 +2,9 @@
 
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial, partialmethod
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, Error, connections
@@ -25,15 +26,25 @@ def configure() -> None:
     settings.update(CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=True)
     if backend().has_server:
         settings["OPTIONS"].setdefault("connect_timeout", CONNECT_TIMEOUT)
+        wrapper: Any = type(connections[DEFAULT_DB_ALIAS])
+        wrapper.get_new_connection = partialmethod(_connect, wrapper.get_new_connection)
+
+
+def _connect(connection: Any, get_new_connection: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    """Note the socket for `socket_of` before Django's own first queries, which may get no answer either."""
+    connect = partial(get_new_connection, connection, parameters)
+    if connection.alias != DEFAULT_DB_ALIAS:
+        return connect()
+    connection.paceline_session_id = None
+    driver = backend().connect_in_time(connect, parameters.get("connect_timeout"))
+    # Asked now, because mysqlclient answers no other thread while a query waits.
+    descriptor = backend().descriptor_of(driver)
+    connection.paceline_socket = descriptor, os.fstat(descriptor).st_ino
+    return driver
 
 
 def register(connection: Any, tags: list[int]) -> None:
-    """Note a new connection's socket for `socket_of`, and tag its session for the backend's `end_sessions`."""
-    connection.paceline_session_id = None
-    if backend().has_server:
-        # Asked now, because mysqlclient answers no other thread while a query waits.
-        descriptor = backend().descriptor_of(connection.connection)
-        connection.paceline_socket = descriptor, os.fstat(descriptor).st_ino
+    """Tag a new connection's session for the backend's `end_sessions`."""
     connection.paceline_session_id = backend().open_session(connection, tags)
 
 
@@ -44,7 +55,7 @@ def id_of(connection: Any) -> int | None:
 
 @contextmanager
 def socket_of(connection: Any) -> Iterator[socket.socket | None]:
-    """Give any thread a duplicate of a registered connection's socket, or None if it has no open one.
+    """Give any thread a duplicate of a default connection's socket, or None if it has no open one.
 
     Shutting the duplicate down makes a query that waits on the connection fail at once.
     """
