@@ -39,6 +39,7 @@ class PullAttempt(NamedTuple):
     conditions: Conditions | None = None
     error: BaseException | None = None  # Why it must fail without being sent.
     permit: "Permit | None" = None
+    was_stored: bool = False  # Its response came some time ago, so it says nothing of the provider's present state.
 
     @property
     def jobs(self) -> tuple[ClaimedJob, ...]:
@@ -138,7 +139,6 @@ class Result(NamedTuple):
     asked_for_more: bool = False  # Its handler asked for a pull of the same feed.
     recorded: bool = False  # It was recorded in its handler's transaction.
     kept: Kept | None = None
-    was_stored: bool = False  # Its response came some time ago, so it says nothing of the provider's present state.
 
     @property
     def error_text(self) -> str:

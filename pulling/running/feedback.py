@@ -68,7 +68,7 @@ def _is_news(result: Result) -> bool:
 
 
 def _fresh(results: list[Result]) -> list[Result]:
-    return [result for result in results if not result.was_stored]
+    return [result for result in results if not result.attempt.was_stored]
 
 
 def _bears_on_provider(result: Result) -> bool:

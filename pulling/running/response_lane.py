@@ -41,15 +41,10 @@ class ResponseLane(lanes.Lane):
     brief = True
 
     def serve(self, shift: Shift) -> None:
-        serve_claim_by_claim(shift, _claim_one, partial(_handle, shift, _StoredResponseProcessor(shift)))
+        serve_claim_by_claim(shift, _claim_one, partial(_handle, shift, BatchProcessor(shift)))
 
     def discarded(self, jobs: list[Job], reason: str) -> None:
         record.end_unsent(jobs, reason)
-
-
-class _StoredResponseProcessor(BatchProcessor):
-    def _store_reports(self, success: Result) -> None:
-        """Store nothing: what the response said was left is out of date."""
 
 
 def serve_claim_by_claim(
@@ -87,7 +82,7 @@ def _handle(shift: Shift, processor: BatchProcessor, jobs: Sequence[ClaimedJob])
         return
     batch = Batch([job], shift.retry_until_connected(partial(access_of, job.queue)))
     attempt = read_attempt(job, feed, consumers.wanting(feed, job.ref), batch, clock.time())
-    attempt = attempt._replace(twins=tuple(twins))
+    attempt = attempt._replace(twins=tuple(twins), was_stored=True)
     if last_error := failures.error_from_last_try(job):
         fetch = _failed(attempt, last_error)
     elif loaded := shift.retry_until_connected(partial(stored_responses.load, attempt)):
@@ -110,7 +105,7 @@ def _handle(shift: Shift, processor: BatchProcessor, jobs: Sequence[ClaimedJob])
         stopped = {"stop_reason": interrupt.stop_reason, "crashes": job.crashes + 1}
         shift.retry_until_connected(partial(queue.requeue_many, [(each, stopped) for each in jobs]))
     else:
-        record.record(shift, [result._replace(was_stored=True)])
+        record.record(shift, [result])
 
 
 def access_of(name: str) -> Access:
