@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -50,6 +51,11 @@ def longest_silence() -> float:
     return max(conf().LEASE / 2, 2)
 
 
+@dataclass(slots=True)
+class _Wait:
+    since: int  # A tick.
+
+
 class Watchdog:
     """Cuts this process's connections that have stopped answering, which TCP alone may never notice."""
 
@@ -59,7 +65,7 @@ class Watchdog:
         self.abandoned: set[int] = set()  # Sessions that were cut here, and may live on in the server.
         self.cut_at = float("-inf")
         self._ticks = 0  # Counting ticks, not seconds, leaves out any time for which the process was suspended.
-        self._waiting: dict[Any, int] = {}
+        self._waiting: dict[Any, _Wait] = {}
         self._by_thread: WeakValueDictionary[int, Any] = WeakValueDictionary()
         connection_created.connect(self._opened, weak=False)
 
@@ -77,7 +83,7 @@ class Watchdog:
     def timed(self, work: Callable[[], T]) -> T:
         """Run the engine's own queries. None takes long, so the connection is cut if they take half a lease."""
         connection = connections[DEFAULT_DB_ALIAS]
-        self._waiting[connection] = self._ticks
+        self._waiting[connection] = _Wait(self._ticks)
         try:
             return work()
         finally:
@@ -135,8 +141,11 @@ class Watchdog:
             self._ticks += 1
             if self._worker:
                 self._worker.watchdog_ticks += 1
-            for connection, since in self._waiting.copy().items():
-                if (self._ticks - since) * TICK > longest_silence() and self._waiting.pop(connection, None) is not None:
+            for connection, wait in self._waiting.copy().items():
+                if connection.connection is None:  # There is nothing to cut yet, and connecting has its own timeout.
+                    wait.since = self._ticks
+                is_late = (self._ticks - wait.since) * TICK > longest_silence()
+                if is_late and self._waiting.pop(connection, None) is not None:
                     self.cut(connection)
             for check in checks:
                 try:

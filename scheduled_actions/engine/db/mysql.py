@@ -2,10 +2,10 @@
 
 import math
 import re
+import threading
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from queue import Empty, SimpleQueue
-from threading import Thread
 from typing import Any
 
 from django.db import Error, OperationalError, connection
@@ -28,6 +28,7 @@ TRANSIENT_CODES = {
 FILE_ERROR_CODES = {1, 1004, 1005, 1030, 1180}
 _DISK_FULL = re.compile(r"\b(error|errno|errcode):? 28\b", re.IGNORECASE)
 MOST_SEEKS = 4
+MOST_CONNECTING = 50  # Threads in one process. Without a limit, a server that stays frozen would gather ever more.
 _READY_IN_LANE = f"FROM {JOB} FORCE INDEX (paceline_job_order) WHERE state = {READY} AND lane = %(lane)s"
 _FROM_WHERE_ID = re.compile(r"FROM (`\w+`) (WHERE \(*\1\.`id` IN )")
 _WRITE = re.compile(r"(UPDATE|DELETE)(?: FROM)? (`?\w+`?) ")
@@ -112,7 +113,12 @@ class MySQL(Portable):
             except Exception as error:
                 outcomes.put(error)
 
-        Thread(target=run, name=CONNECTING_THREAD, daemon=True).start()
+        if sum(thread.name == CONNECTING_THREAD for thread in threading.enumerate()) >= MOST_CONNECTING:
+            return connect()
+        try:
+            threading.Thread(target=run, name=CONNECTING_THREAD, daemon=True).start()
+        except RuntimeError:  # The process may have no more threads just now.
+            return connect()
         try:
             outcome = outcomes.get(timeout=float(timeout) + 1 if timeout else None)  # The driver's error is better.
         except Empty:
@@ -125,8 +131,11 @@ class MySQL(Portable):
         """PyMySQL has no `fileno`, nor any public way to its socket."""
         return super().descriptor_of(getattr(driver, "_sock", driver))
 
+    def session_id_of(self, driver: Any) -> int:
+        return int(driver.thread_id())
+
     def open_session(self, connection: Any, tags: list[int]) -> int | None:
-        session_id: int = connection.connection.thread_id()
+        session_id = self.session_id_of(connection.connection)
         with connection.cursor() as cursor:
             cursor.execute("DO " + ", ".join(f"GET_LOCK('paceline:{tag:d}:{session_id:d}', 0)" for tag in tags))
         return session_id

@@ -248,6 +248,10 @@ class Portable:
         """Return the descriptor of the socket under a driver's connection."""
         return int(driver.fileno())
 
+    def session_id_of(self, driver: Any) -> int | None:
+        """Return the id that a driver's connection was given, which a pooler may have made up."""
+        return None
+
     def open_session(self, connection: Any, tags: list[int]) -> int | None:
         """Tag a cluster's new connection for `end_sessions`. Return its session's id, if it has a session to itself."""
         return None

@@ -33,18 +33,24 @@ def configure() -> None:
 def _connect(connection: Any, get_new_connection: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     """Note the socket for `socket_of` before Django's own first queries, which may get no answer either."""
     connect = partial(get_new_connection, connection, parameters)
-    if connection.alias != DEFAULT_DB_ALIAS:
+    if connection.alias != DEFAULT_DB_ALIAS or connection.connection is not None:  # Or a site wants a second one.
         return connect()
-    connection.paceline_session_id = None
     driver = backend().connect_in_time(connect, parameters.get("connect_timeout"))
-    # Asked now, because mysqlclient answers no other thread while a query waits.
-    descriptor = backend().descriptor_of(driver)
-    connection.paceline_socket = descriptor, os.fstat(descriptor).st_ino
+    _note(connection, driver)
     return driver
 
 
+def _note(connection: Any, driver: Any) -> None:
+    """These are asked for now, because mysqlclient answers no other thread while a query waits."""
+    descriptor = backend().descriptor_of(driver)
+    connection.paceline_socket = descriptor, os.fstat(descriptor).st_ino
+    connection.paceline_session_id = backend().session_id_of(driver)
+
+
 def register(connection: Any, tags: list[int]) -> None:
-    """Tag a new connection's session for the backend's `end_sessions`."""
+    """Note a new connection's socket for `socket_of`, and tag its session for the backend's `end_sessions`."""
+    if backend().has_server:
+        _note(connection, connection.connection)
     connection.paceline_session_id = backend().open_session(connection, tags)
 
 

@@ -119,10 +119,12 @@ class PostgreSQL(Portable):
     def is_missing_table(self, error: Error) -> bool:
         return sqlstate(error) in (NO_SUCH_TABLE, NO_SUCH_COLUMN)
 
+    def session_id_of(self, driver: Any) -> int:
+        return int(driver.info.backend_pid)
+
     def open_session(self, connection: Any, tags: list[int]) -> int | None:
         connection.paceline_session = None
-        driver = connection.connection
-        session_id: int = driver.info.backend_pid
+        session_id = self.session_id_of(connection.connection)
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_backend_pid()")
             if cursor.fetchone()[0] != session_id:  # A pooler made the id up, and shares the server's sessions.
