@@ -61,11 +61,14 @@ def _choose_faults(options, server, disk):
     if options.unfenced:  # Fencing is put to the test only by a worker that outlives its claim, so no fault kills.
         return ["suspend_cluster"] * options.faults
     weights = dict(plan.ANYWHERE)
+    no_disk = None if disk.is_mounted else "this user may not mount a tmpfs"
+    if options.database == "mariadb":
+        no_disk = "a full disk can corrupt MariaDB's indexes, and nobody here repairs them"
     for more, is_possible, why_not in [
         (plan.WITH_A_SERVER, server, "SQLite has no server"),
         (plan.WITH_ACCOUNTS, HAS_ACCOUNTS, "these apps have no accounts"),
         (plan.WITH_BATCHED_HANDLERS, HAS_BATCHED_HANDLERS, "these apps have no batched handlers"),
-        (plan.WITH_A_DISK, disk.is_mounted, "this user may not mount a tmpfs"),
+        (plan.WITH_A_DISK, not no_disk, no_disk),
     ]:
         if is_possible:
             weights |= more
